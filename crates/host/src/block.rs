@@ -1,0 +1,166 @@
+//! Block devices: which disk lies under a mount, and what it is doing.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use unstall_core::Bytes;
+
+use crate::mounts::{Mount, Mounts};
+use crate::{DeviceNumber, Root};
+
+/// A whole block device: a partition is resolved to the disk it is on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Disk {
+    /// The kernel's name, such as `sdb` or `dm-3`.
+    pub name: String,
+    folder: PathBuf,
+}
+
+impl Disk {
+    /// The disk that is, or has a partition, numbered `number`.
+    pub fn numbered(root: &Root, number: DeviceNumber) -> Option<Self> {
+        Self::at(&root.join(format!("sys/dev/block/{number}")))
+    }
+
+    /// The disk that is, or has a partition, called `name`.
+    pub fn named(root: &Root, name: &str) -> Option<Self> {
+        Self::at(&root.join("sys/class/block").join(name))
+    }
+
+    fn at(link: &Path) -> Option<Self> {
+        let mut folder = fs::canonicalize(link).ok()?;
+        if folder.join("partition").exists() {
+            folder.pop();
+        }
+        Some(Self { name: folder.file_name()?.to_str()?.to_owned(), folder })
+    }
+
+    /// The disk that writes to `mount` end up on, if it has one that can be seen from here.
+    pub fn under(root: &Root, mounts: &Mounts, mount: &Mount) -> Option<Self> {
+        // An upper folder is local. One that seems to be on a server is another namespace's, and
+        // looking for it could hang.
+        let is_remote = |it: &Mount| ["nfs", "nfs4", "cifs", "smb3"].contains(&&*it.fs_type);
+        let mount = match mount.option("upperdir") {
+            Some(upper) if mounts.containing(Path::new(upper)).is_some_and(is_remote) => mount,
+            Some(upper) if root.join(upper).exists() => mounts.containing(Path::new(upper))?,
+            _ => mount,
+        };
+        Self::numbered(root, mount.device).or_else(|| {
+            let node = mount.source.starts_with("/dev").then(|| root.join(&mount.source))?;
+            let node = fs::canonicalize(&node).unwrap_or(node);
+            Self::named(root, node.file_name()?.to_str()?)
+        })
+    }
+
+    /// Its counters, kept open so that reading them costs one system call.
+    pub fn meter(&self) -> Option<Meter> {
+        let counts = fs::read(self.folder.join("queue/iostats")).map_or(true, |on| on != b"0\n");
+        File::open(self.folder.join("stat")).ok().filter(|_| counts).map(Meter)
+    }
+}
+
+/// The folder of the USB device that the disk called `name` is part of. A card reader or a dock has
+/// several disks on one plug.
+pub fn usb_plug(root: &Root, name: &str) -> Option<PathBuf> {
+    let folder = fs::canonicalize(root.join("sys/block").join(name)).ok()?;
+    folder.ancestors().find(|above| above.join("idVendor").exists()).map(Path::to_owned)
+}
+
+/// Whether the disk called `name` can be pulled out. USB hard disks and SD cards do not set
+/// `removable`, which speaks of the medium.
+pub fn is_removable(root: &Root, name: &str) -> bool {
+    let folder = Path::new("sys/block").join(name);
+    root.value(folder.join("removable")) == Some(1)
+        || root.text(folder.join("device/type")).is_ok_and(|kind| kind.trim() == "SD")
+        || usb_plug(root, name).is_some()
+}
+
+/// Reads the counters of one disk.
+#[derive(Debug)]
+pub struct Meter(File);
+
+impl Meter {
+    /// The counters now, or `None` if the disk has gone.
+    pub fn read(&self) -> Option<Counters> {
+        let mut buffer = [0; 400];
+        let length = self.0.read_at(&mut buffer, 0).ok()?;
+        Counters::parse(str::from_utf8(&buffer[..length]).ok()?.split_whitespace())
+    }
+}
+
+/// What a disk has finished since boot, and what it has in hand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Read requests.
+    pub reads: u64,
+    /// Write requests.
+    pub writes: u64,
+    /// Data written.
+    pub written: Bytes,
+    /// Requests that have not finished.
+    pub in_flight: u64,
+}
+
+impl Counters {
+    /// From the columns of a `stat` file, or those after the name in /proc/diskstats.
+    pub fn parse<'a>(columns: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let mut numbers = columns.map(|column| column.parse::<u64>().ok());
+        Some(Self {
+            reads: numbers.next()??,
+            writes: numbers.nth(3)??,
+            written: Bytes(numbers.nth(1)??.saturating_mul(512)),
+            in_flight: numbers.nth(1)??,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::root::tests::tree;
+
+    #[test]
+    fn usb_disks_and_sd_cards_are_removable_whatever_they_say() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::at(folder.path());
+        for (path, text) in [
+            ("sys/devices/usb1/idVendor", "0781"),
+            ("sys/devices/usb1/sdb/size", "1"),
+            ("sys/block/sda/removable", "0\n"),
+            ("sys/block/sr0/removable", "1\n"),
+            ("sys/block/mmcblk0/device/type", "MMC\n"),
+            ("sys/block/mmcblk1/device/type", "SD\n"),
+        ] {
+            fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+            fs::write(root.join(path), text).unwrap();
+        }
+        std::os::unix::fs::symlink("../devices/usb1/sdb", root.join("sys/block/sdb")).unwrap();
+        let found =
+            ["sda", "sdb", "mmcblk0", "mmcblk1", "sr0"].map(|name| is_removable(&root, name));
+        assert_eq!(found, [false, true, false, true, true]);
+    }
+
+    #[test]
+    fn partitions_btrfs_and_overlays_resolve_to_the_disk() {
+        let (_keep, root) = tree(&[
+            ("sys/devices/sda/stat", "1 2 3 4 5 6 7 8 9 10 11\n"),
+            ("sys/devices/sda/sda1/partition", "1\n"),
+            ("sys/dev/block/8:1", "->../../devices/sda/sda1"),
+            ("sys/class/block/sda1", "->../../devices/sda/sda1"),
+            ("up/file", ""),
+        ]);
+        let mounts = Mounts::parse(
+            b"1 0 8:1 / / rw - ext4 /dev/root rw\n\
+              2 1 0:30 / /b rw - btrfs /dev/sda1 rw\n\
+              3 1 0:31 / /o rw - overlay overlay upperdir=/up\n\
+              4 1 0:32 / /c rw - overlay overlay upperdir=/on/the/host\n\
+              5 1 0:33 / /n rw - nfs server:/sda1 rw\n",
+        );
+        let disks: Vec<_> = mounts.iter().map(|m| Disk::under(&root, &mounts, m)).collect();
+        let names: Vec<_> = disks.iter().map(|disk| Some(disk.as_ref()?.name.as_str())).collect();
+        assert_eq!(names, [Some("sda"), Some("sda"), Some("sda"), None, None]);
+        let counters = disks[0].as_ref().unwrap().meter().unwrap().read().unwrap();
+        assert_eq!(counters, Counters { reads: 1, writes: 5, written: Bytes(3584), in_flight: 9 });
+    }
+}

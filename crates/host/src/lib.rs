@@ -1,0 +1,17 @@
+//! What unstall reads from /proc and /sys, and the system calls it makes.
+//!
+//! Parsers take text and are pure. Readers of machine-wide state take a [`Root`], so that a copied
+//! or invented tree stands in for the running kernel.
+
+pub mod backing;
+pub mod block;
+pub mod clock;
+pub mod file;
+pub mod memory;
+pub mod mounts;
+pub mod process;
+mod root;
+mod slot;
+
+pub use root::{DeviceNumber, Root};
+pub use slot::Slot;
