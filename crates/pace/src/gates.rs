@@ -1,0 +1,77 @@
+//! A lane's end of the shim hold: turning its backlog into positions at the gates.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use unstall_core::Bytes;
+use unstall_host::DeviceNumber;
+use unstall_shim::{Board, Gate};
+
+pub fn find(board: &Board, device: DeviceNumber) -> Option<&Gate> {
+    board.gates().find(|gate| gate.device() == (device.major, device.minor))
+}
+
+/// The gates of the volumes of one lane. They open for good when this is dropped.
+pub struct Gates<'a> {
+    board: &'a Board,
+    /// Each with its position when last read.
+    gates: Vec<(&'a Gate, u64)>,
+}
+
+impl<'a> Gates<'a> {
+    pub fn new(board: &'a Board) -> Self {
+        Self { board, gates: Vec::new() }
+    }
+
+    /// Takes charge of the gate of `device`, if a shim has claimed one.
+    pub fn adopt(&mut self, device: DeviceNumber) {
+        if let Some(gate) = find(self.board, device)
+            && !self.gates.iter().any(|(known, _)| std::ptr::eq(*known, gate))
+        {
+            self.gates.push((gate, 0));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gates.is_empty()
+    }
+
+    /// What has passed since the last call. Read this before the backlog, so that a write in
+    /// between counts twice for a moment rather than not at all.
+    pub fn passed(&mut self) -> Bytes {
+        let advance = |(gate, position): &mut (&Gate, u64)| {
+            let now = gate.written.load(SeqCst);
+            Bytes(now) - Bytes(std::mem::replace(position, now))
+        };
+        self.gates.iter_mut().map(advance).sum()
+    }
+
+    /// Lets writers add to `backlog` up to `allowed`. A backlog up to `brief` needs no settling.
+    pub fn publish(&self, backlog: Bytes, allowed: Bytes, brief: Bytes) {
+        for &(gate, position) in &self.gates {
+            gate.limit.store((Bytes(position) + allowed - backlog).0.max(1), SeqCst);
+            gate.settled.store((Bytes(position) + brief - backlog).0, SeqCst);
+        }
+        self.board.announce();
+    }
+
+    /// While the lane is busy it looks at the gates anyway, so a held writer need not ring.
+    pub fn attend(&self, is_attended: bool) {
+        self.gates.iter().for_each(|(gate, _)| gate.attended.store(u32::from(is_attended), SeqCst));
+    }
+
+    /// Whether a shim is waiting for the backlog to be written, ahead of a sync.
+    pub fn is_awaited(&self) -> bool {
+        self.gates.iter().any(|(gate, _)| gate.wanted.load(SeqCst) > gate.settled.load(SeqCst))
+    }
+
+    pub fn open_for_good(&self) {
+        self.gates.iter().for_each(|(gate, _)| gate.open_for_good());
+        self.board.announce();
+    }
+}
+
+impl Drop for Gates<'_> {
+    fn drop(&mut self) {
+        self.open_for_good();
+    }
+}

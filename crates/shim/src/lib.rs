@@ -1,0 +1,44 @@
+//! The library that unstall preloads to hold a writer.
+//!
+//! The build compiles this crate twice. With `--cfg image` it becomes a small shared object that
+//! needs only the C library of the program it is loaded into. As an ordinary crate it gives the
+//! pacer that object as [`IMAGE`], and the layout of the memory that the two share, the [`Board`].
+//!
+//! The shim's rules:
+//!
+//! 1. It only waits and, if asked, drops clean pages. Every call reaches the C library once, with
+//!    its own arguments, and its result and `errno` come back untouched.
+//! 2. It never waits for a pacer whose heartbeat has stopped.
+//! 3. It never calls `malloc`, locks nothing and keeps no descriptor, so it is safe in a signal
+//!    handler and after `vfork`.
+//! 4. It takes itself out of the environment, and puts itself back only for a program that is
+//!    known to load it without a word.
+//! 5. It falls silent in a process that starts to sandbox itself.
+#![cfg_attr(image, no_std)]
+#![allow(unsafe_code)]
+
+mod board;
+#[cfg_attr(not(image), allow(dead_code))]
+mod preloaded;
+mod program;
+mod sys;
+
+pub use board::{Board, Gate, Notice, NoticeKind};
+pub use program::accepts_shim;
+
+/// The variable that names the board to the shim.
+pub const BOARD_VARIABLE: &str = "UNSTALL_BOARD";
+
+/// The shared object. Empty on processors that it has not been ported to, and without glibc.
+#[cfg(not(image))]
+pub const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// Nothing in the image can panic; the pacer's tests check that this is not linked in.
+#[cfg(image)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn abort() -> !;
+    }
+    abort()
+}
