@@ -1,0 +1,134 @@
+//! What a check of the settings needs besides: figures that drift, and files on a disk.
+//!
+//! The sampler reads none of this.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use unstall_core::{Bytes, Rate};
+use unstall_host::Root;
+use unstall_timeline::{DeviceKind, Machine, Settings};
+
+use crate::inside;
+use crate::kept::numbers;
+use crate::machine::setting;
+use crate::nfs::describe_with_nfs;
+
+/// Of two files with one name, that in the earlier folder counts.
+const SYSCTL_FOLDERS: &str =
+    "/etc/sysctl.d /run/sysctl.d /usr/local/lib/sysctl.d /usr/lib/sysctl.d /lib/sysctl.d";
+const SYSCTL_LINES_MAX: usize = 1000;
+const CGROUPS_MAX: usize = 4000;
+
+/// [`describe_with_nfs`], and the settings `memory.*`, `cgroup.*`, `sysctl.d/N` and `speed/counted`.
+pub fn audit(root: &Root) -> Machine {
+    let mut machine = describe_with_nfs(root);
+    add_memory(root, &mut machine.settings);
+    if let Some((limit, name)) = least_cgroup(root) {
+        machine.settings.insert("cgroup.least_memory".into(), limit.to_string());
+        machine.settings.insert("cgroup.least_name".into(), name);
+    }
+    let lines = sysctl_lines(root).into_iter().enumerate();
+    machine.settings.extend(lines.map(|(at, line)| (format!("sysctl.d/{at:04}"), line)));
+    for line in inside::text(root, "proc/diskstats").unwrap_or_default().lines() {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let device = machine.devices.iter_mut().find(|it| words.get(2) == Some(&&*it.name));
+        // A loop device's counters span all the files that it has ever stood for.
+        if let Some(device) = device.filter(|it| it.kind != DeviceKind::Loop) {
+            let speed = counted_speed(&words).map(|speed| speed.0.to_string());
+            device.settings.extend(speed.map(|speed| ("speed/counted".into(), speed)));
+        }
+    }
+    machine
+}
+
+/// Bytes written per busy second, if the device has mostly been busy with large writes.
+fn counted_speed(words: &[&str]) -> Option<Rate> {
+    let column = |at: usize| words.get(at + 3)?.parse::<u64>().ok();
+    let (written, busy) =
+        (Bytes(column(6)?.saturating_mul(512)), Duration::from_millis(column(9)?));
+    let is_telling = written >= Bytes::mib(256)
+        && busy >= Duration::from_secs(2)
+        && written.0.checked_div(column(4)?)? >= Bytes::kib(128).0
+        && column(3)? <= column(7)? / 4
+        && column(2)? <= column(6)?;
+    written.per(busy).filter(|_| is_telling)
+}
+
+fn add_memory(root: &Root, settings: &mut Settings) {
+    let text = |path| inside::text(root, path).unwrap_or_default();
+    let keys = ["MemFree", "Active(file)", "Inactive(file)", "CommitLimit"];
+    let [free, active, inactive, commit] =
+        numbers(&text("proc/meminfo"), keys).map(|kib| Some(kib?.saturating_mul(1024)));
+    let keys = ["nr_free_pages", "nr_dirty_threshold", "nr_dirty_background_threshold"];
+    let [free_pages, limit, background] = numbers(&text("proc/vmstat"), keys);
+    // A copy may come from a machine with larger pages, and tells free memory in both units.
+    let page = match free.zip(free_pages).and_then(|(bytes, pages)| bytes.checked_div(pages)) {
+        _ if root.is_live() => rustix::param::page_size() as u64,
+        Some(32_768..) => 65_536,
+        Some(12_288..) => 16_384,
+        _ => 4096,
+    };
+    let dirtyable =
+        [free, active, inactive].into_iter().try_fold(0u64, |sum, it| sum.checked_add(it?));
+    for (name, bytes) in [
+        ("memory.dirty_limit", limit.map(|pages| pages.saturating_mul(page))),
+        ("memory.background_threshold", background.map(|pages| pages.saturating_mul(page))),
+        ("memory.dirtyable", dirtyable),
+        ("memory.commit_limit", commit),
+    ] {
+        settings.extend(bytes.map(|bytes| (name.into(), bytes.to_string())));
+    }
+}
+
+/// The lowest memory limit of a version 2 cgroup, and that group's name.
+fn least_cgroup(root: &Root) -> Option<(u64, String)> {
+    let (mut waiting, mut found) = (VecDeque::from([PathBuf::new()]), Vec::new());
+    for _ in 0..CGROUPS_MAX {
+        let Some(group) = waiting.pop_front() else { break };
+        let Some(folder) = inside::resolve(root, Path::new("sys/fs/cgroup").join(&group)) else {
+            continue;
+        };
+        let limit = |file| setting(root, folder.join(file))?.parse::<u64>().ok();
+        let least = ["memory.max", "memory.high"].into_iter().filter_map(limit).min();
+        found.extend(least.map(|limit| (limit, format!("/{}", group.display()))));
+        let entries = std::fs::read_dir(root.join(&folder)).into_iter().flatten().flatten();
+        let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        waiting.extend(below.map(|entry| group.join(entry.file_name())));
+    }
+    found.into_iter().min()
+}
+
+/// The lines on dirty data and overcommit as `KEY VALUE FILE:LINE`, in the order of applying.
+fn sysctl_lines(root: &Root) -> Vec<String> {
+    let mut by_name = BTreeMap::new();
+    for folder in SYSCTL_FOLDERS.split(' ') {
+        let names = inside::names(root, folder).into_iter();
+        for name in names.filter(|name| name.ends_with(".conf") && !name.starts_with('.')) {
+            by_name.entry(name.clone()).or_insert(Path::new(folder).join(name));
+        }
+    }
+    let mut files: Vec<_> = by_name.into_values().collect();
+    let old = inside::resolve(root, "/etc/sysctl.conf");
+    if files.iter().all(|file| inside::resolve(root, file) != old) {
+        files.push("/etc/sysctl.conf".into());
+    }
+    let mut lines = Vec::new();
+    for file in files {
+        // A link to /dev/null masks a file.
+        let real = inside::resolve(root, &file).filter(|real| root.join(real).is_file());
+        let text = real.and_then(|real| inside::text(root, real)).unwrap_or_default();
+        let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let found = numbered.filter_map(|(line, at)| {
+            let (key, value) = line.split_once('=')?;
+            let key = key.trim().trim_start_matches('-').replace('/', ".");
+            let is_ours = (key.starts_with("vm.dirty_") || key.starts_with("vm.overcommit_"))
+                && key.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
+            let value = value.split_whitespace().next()?;
+            is_ours.then(|| format!("{key} {value} {}:{at}", file.display()))
+        });
+        lines.extend(found.take(SYSCTL_LINES_MAX - lines.len()));
+    }
+    lines
+}

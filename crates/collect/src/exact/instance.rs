@@ -1,0 +1,161 @@
+//! A private tracefs instance that does not outlive its owner.
+//!
+//! It is removed on drop. If the owner dies instead, of whatever signal, a janitor process removes
+//! it. If both are killed at once, the next owner of an instance does.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, Command, Stdio};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::fs::{Access, Mode, OFlags};
+use unstall_host::Root;
+
+const PREFIX: &str = "unstall-";
+const EVENT: &str = "events/writeback/balance_dirty_pages";
+/// For each processor: about 750 pauses.
+const BUFFER_KIB: &str = "128";
+/// An instance inherits its options from the global buffer, where anybody may have changed them.
+const OPTIONS_ON: [&str; 2] = ["context-info", "overwrite"];
+const OPTIONS_OFF: [&str; 7] =
+    ["bin", "fields", "hex", "latency-format", "raw", "stacktrace", "userstacktrace"];
+
+/// Says that it is ready, waits for its input to close, and removes the folder `$1`. A dying owner
+/// may close that input before it lets go of the instance, hence the retries.
+const JANITOR: &str = r#"trap '' HUP INT QUIT TERM
+command -v rmdir >/dev/null && echo || exit
+read -r _
+for _ in 1 2 3 4 5; do rmdir -- "$1" || [ ! -d "$1" ] && exit; sleep 1; done"#;
+
+#[derive(Debug)]
+pub struct Instance {
+    /// The kernel refuses to remove an instance while this is open, so it is dropped first.
+    pipe: BufReader<File>,
+    _folder: Folder,
+}
+
+impl Instance {
+    pub fn create(root: &Root) -> io::Result<Self> {
+        let instances = root.join("sys/kernel/tracing/instances");
+        rustix::fs::access(&instances, Access::WRITE_OK)?;
+        sweep(&instances);
+        // Another's sweep can take a new instance in the moment before its pipe is open.
+        Self::start(&instances).or_else(|_| Self::start(&instances))
+    }
+
+    fn start(instances: &Path) -> io::Result<Self> {
+        // A process id alone is not unique among containers.
+        let salt = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos();
+        let path = instances.join(format!("{PREFIX}{}-{salt}", process::id()));
+        let folder = Folder::create(&path)?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let pipe = File::from(rustix::fs::open(path.join("trace_pipe"), flags, Mode::empty())?);
+        let set = |file: &str, value: &str| {
+            File::options().write(true).open(path.join(file))?.write_all(value.as_bytes())
+        };
+        for (options, value) in [(&OPTIONS_ON[..], "1"), (&OPTIONS_OFF[..], "0")] {
+            for option in options {
+                // Not every kernel has every option.
+                let _ = set(&format!("options/{option}"), value);
+            }
+        }
+        // The filter only saves room in the buffer.
+        let _ = set(&format!("{EVENT}/filter"), "pause > 0");
+        set(&format!("{EVENT}/enable"), "1")?;
+        // Older kernels allocate the global buffer when any event is first enabled, unless some
+        // buffer has been resized by then. That would leave the next user of ftrace a tiny one.
+        set("buffer_size_kb", BUFFER_KIB)?;
+        Ok(Self { pipe: BufReader::new(pipe), _folder: folder })
+    }
+
+    /// The events as text. A read never waits.
+    pub fn pipe(&mut self) -> &mut BufReader<File> {
+        &mut self.pipe
+    }
+}
+
+/// Removes the instances of dead owners. A live one has its pipe open, in whichever container.
+fn sweep(instances: &Path) {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    for entry in fs::read_dir(instances).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let parts = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split_once('-'));
+        if parts.is_some_and(|(pid, salt)| is_number(pid) && is_number(salt)) {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+}
+
+/// A folder that is made only once its janitor is ready.
+#[derive(Debug)]
+struct Folder {
+    path: PathBuf,
+    janitor: Child,
+}
+
+impl Folder {
+    fn create(path: &Path) -> io::Result<Self> {
+        // A shell in a group of its own is missed by a kill of our group, or of our name.
+        let janitor = Command::new("/bin/sh")
+            .args(["-c", JANITOR, "janitor"])
+            .arg(std::path::absolute(path)?)
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let mut folder = Self { path: path.to_owned(), janitor };
+        folder.janitor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.read_exact(&mut [0])?;
+        fs::create_dir(path)?;
+        Ok(folder)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // If somebody is looking into the folder just now, the janitor is left to try again.
+        if fs::remove_dir(&self.path).is_ok() || !self.path.exists() {
+            let _ = self.janitor.kill();
+            let _ = self.janitor.wait();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    use super::*;
+
+    #[test]
+    fn the_janitor_outlasts_signals_and_removes_the_folder_when_its_owner_is_gone() {
+        let parent = tempfile::tempdir().unwrap();
+        let path = parent.path().join("a \"$b\"");
+        let mut folder = Folder::create(&path).unwrap();
+        for signal in [Signal::HUP, Signal::INT, Signal::TERM] {
+            kill_process(Pid::from_child(&folder.janitor), signal).unwrap();
+        }
+        assert!(path.exists());
+        // Waiting closes its input, as the owner's death would.
+        assert!(folder.janitor.wait().unwrap().success());
+        assert!(!path.exists());
+    }
+
+    #[test]
+    fn a_failed_start_leaves_nothing_and_only_our_own_instances_are_swept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, instances) = (Root::at(folder.path()), "sys/kernel/tracing/instances");
+        assert!(Instance::create(&root).is_err());
+        assert!(root.names("").is_empty());
+        for name in ["rasdaemon", "unstall-12-345", "unstall-by-hand"] {
+            fs::create_dir_all(root.join(instances).join(name)).unwrap();
+        }
+        assert!(Instance::create(&root).is_err(), "a plain folder has no pipe");
+        assert_eq!(root.names(instances), ["rasdaemon", "unstall-by-hand"]);
+    }
+}

@@ -1,0 +1,34 @@
+//! Reads a machine into the timeline's raw samples, cheaply and without ever waiting for a stall.
+
+mod audit;
+mod database;
+mod devices;
+mod errand;
+mod exact;
+mod exports;
+mod feed;
+mod host;
+mod inside;
+mod kept;
+mod leads;
+mod machine;
+mod nfs;
+mod sampler;
+mod scan;
+mod topology;
+
+pub use audit::audit;
+pub use database::{Database, locate_database};
+pub use feed::Feed;
+pub use machine::describe;
+pub use nfs::describe_with_nfs;
+pub use sampler::Sampler;
+
+/// What to read besides the counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// The command lines of writers and waiters, which may hold secrets.
+    pub arguments: bool,
+    /// The exact time for which writers are paused. Takes root, and a private tracefs instance.
+    pub trace: bool,
+}

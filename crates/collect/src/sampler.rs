@@ -1,0 +1,188 @@
+//! One reading of everything.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use unstall_host::{Root, clock};
+use unstall_timeline::Machine;
+use unstall_timeline::raw::{Backing, Device, Sample};
+
+use crate::Options;
+use crate::devices::DeviceCounters;
+use crate::errand::Errand;
+use crate::exact::Exact;
+use crate::host::HostCounters;
+use crate::kept::Buffer;
+use crate::leads::Leads;
+use crate::machine::{ignore_drift, with_devices};
+use crate::scan::{Findings, Request, Scanner};
+use crate::topology::Topology;
+
+/// Nothing announces a changed setting, so all are read again this often.
+const SURVEY_PERIOD: Duration = Duration::from_secs(30);
+/// Where mounts come and go all the time, surveys are spaced by this many times their cost.
+const SURVEY_SPACING: u32 = 200;
+const SURVEY_PATIENCE: Duration = Duration::from_millis(100);
+const PAUSES_MAX: usize = 1 << 16;
+const SCAN_PATIENCE: Duration = Duration::from_millis(300);
+
+/// What a survey found, and the processor time that it took.
+type Survey = (Topology, Machine, Duration);
+
+/// Reads samples. Whatever a stalled process or device could hold up is read on other threads, and
+/// goes into a later sample if it is late.
+#[derive(Debug)]
+pub struct Sampler {
+    root: Root,
+    buffer: Buffer,
+    host: HostCounters,
+    devices: DeviceCounters,
+    machine: Arc<Machine>,
+    topology: Arc<Topology>,
+    mountinfo: Option<File>,
+    surveyor: Errand<(), Survey>,
+    surveyed: Instant,
+    survey_cost: Duration,
+    is_stale: bool,
+    exact: Exact,
+    /// Pauses that came while the scanner was held up.
+    pauses: Vec<(u32, Option<Arc<str>>, Duration)>,
+    leads: Leads,
+    scanner: Errand<Request, Findings>,
+}
+
+impl Sampler {
+    /// For the machine whose files are under `root`.
+    pub fn new(root: Root, options: Options) -> Self {
+        let mut scanner = Scanner::new(root.clone(), options.arguments);
+        let mountinfo = File::open(root.join("proc/self/mountinfo")).ok();
+        let (topology, machine, _) = survey(&root);
+        let (mut devices, mut buffer) = (DeviceCounters::new(&root), Buffer::default());
+        devices.read(&machine, &topology, &mut buffer);
+        let theirs = root.clone();
+        Self {
+            buffer,
+            host: HostCounters::new(&root),
+            devices,
+            machine: Arc::new(machine),
+            topology: Arc::new(topology),
+            mountinfo,
+            surveyor: Errand::new("surveyor", move |()| survey(&theirs)),
+            surveyed: Instant::now(),
+            survey_cost: Duration::ZERO,
+            is_stale: false,
+            exact: Exact::open(&root, options.trace),
+            pauses: Vec::new(),
+            leads: Leads::default(),
+            scanner: Errand::new("scanner", move |request| scanner.scan(&request)),
+            root,
+        }
+    }
+
+    /// The machine as of the latest sample. It is a new `Arc` only when something has changed.
+    pub fn machine(&self) -> &Arc<Machine> {
+        &self.machine
+    }
+
+    /// Reads everything.
+    pub fn sample(&mut self) -> Sample {
+        self.refresh();
+        let strangers = self.devices.strangers;
+        let mut sample = Sample {
+            time: SystemTime::now().into(),
+            uptime: self.uptime(),
+            host: self.host.read(&mut self.buffer),
+            devices: self.devices.read(&self.machine, &self.topology, &mut self.buffer),
+            nfs_server: self.devices.nfs_server(&mut self.buffer),
+            ..Sample::default()
+        };
+        self.is_stale |= strangers != self.devices.strangers;
+        let fresh = self.add_exact(&mut sample.devices);
+        self.pauses.extend(fresh);
+        self.pauses.truncate(PAUSES_MAX);
+        let pauses =
+            if self.scanner.is_out() { Vec::new() } else { std::mem::take(&mut self.pauses) };
+        sample.host.trace_overruns = self.exact.overruns();
+        let (has_writers, has_waiters) =
+            (self.leads.has_writers(&sample), Leads::has_waiters(&sample));
+        let is_looking = (has_writers || has_waiters) && !self.scanner.is_out();
+        let taker = is_looking.then(|| self.leads.follow(&sample)).flatten();
+        let topology = self.topology.clone();
+        let request = Request { topology, has_writers, has_waiters, taker, pauses };
+        let Findings { writers, waiters, cgroups } =
+            self.scanner.ask(request, SCAN_PATIENCE).unwrap_or_default();
+        Sample { writers, waiters, cgroups, ..sample }
+    }
+
+    /// Adds the kernel's own account of each device, and returns the pauses of each thread.
+    fn add_exact(&mut self, devices: &mut [Device]) -> Vec<(u32, Option<Arc<str>>, Duration)> {
+        let pauses = self.exact.pauses();
+        let mut by_bdi = HashMap::new();
+        for (at, (device, node)) in devices.iter_mut().zip(&self.topology.nodes).enumerate() {
+            let parts: Option<Vec<_>> = node.bdis.iter().map(|b| self.exact.backing(b)).collect();
+            device.backing = parts.into_iter().flatten().reduce(|a, b| Backing {
+                dirty: a.dirty + b.dirty,
+                writeback: a.writeback + b.writeback,
+                limit: a.limit.max(b.limit),
+                cleaned: a.cleaned + b.cleaned,
+            });
+            if let Some(pauses) = &pauses {
+                device.paused = Some(Duration::ZERO);
+                by_bdi.extend(node.bdis.iter().filter(|_| !pauses.is_empty()).map(|bdi| (bdi, at)));
+            }
+        }
+        let mut by_thread = Vec::new();
+        for pause in pauses.into_iter().flatten() {
+            let device = by_bdi.get(&pause.bdi).map(|&at| {
+                *devices[at].paused.get_or_insert_default() += pause.time;
+                devices[at].name.clone()
+            });
+            by_thread.push((pause.pid, device, pause.time));
+        }
+        by_thread
+    }
+
+    fn uptime(&self) -> Duration {
+        let copied = || {
+            let seconds = self.root.text("proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+            Duration::try_from_secs_f64(seconds).ok()
+        };
+        let copied = if self.root.is_live() { None } else { copied() };
+        copied.unwrap_or_else(clock::uptime)
+    }
+
+    fn refresh(&mut self) {
+        self.is_stale |= self.mountinfo.as_ref().is_some_and(has_changed);
+        let wait = if self.is_stale { self.survey_cost * SURVEY_SPACING } else { SURVEY_PERIOD };
+        if !self.surveyor.is_out() {
+            if self.surveyed.elapsed() < wait.min(SURVEY_PERIOD) {
+                return;
+            }
+            self.is_stale = false;
+        }
+        let Some((topology, mut machine, cost)) = self.surveyor.ask((), SURVEY_PATIENCE) else {
+            return;
+        };
+        (self.topology, self.surveyed, self.survey_cost) = (topology.into(), Instant::now(), cost);
+        ignore_drift(&mut machine, &self.machine);
+        if machine != *self.machine {
+            self.machine = Arc::new(machine);
+        }
+    }
+}
+
+fn survey(root: &Root) -> Survey {
+    let start = clock::thread_cpu();
+    let (topology, devices) = Topology::read(root);
+    let machine = with_devices(root, devices);
+    (topology, machine, clock::thread_cpu().saturating_sub(start))
+}
+
+/// Whether anything has been mounted or unmounted since the last call.
+fn has_changed(mountinfo: &File) -> bool {
+    let mut files = [PollFd::new(mountinfo, PollFlags::PRI)];
+    poll(&mut files, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}

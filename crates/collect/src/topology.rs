@@ -1,0 +1,290 @@
+//! Which devices take writes, and which of them each mount ends up on.
+//!
+//! Only /proc, /sys and /dev are read. A mounted path is never looked up, since that can hang.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use unstall_core::Bytes;
+use unstall_host::mounts::{Mount, Mounts};
+use unstall_host::{DeviceNumber, Root};
+use unstall_timeline::{DeviceInfo, DeviceKind, MountInfo, Settings};
+
+use crate::inside;
+use crate::machine::setting;
+
+const DISK_SETTINGS: &str = "queue/minimum_io_size queue/optimal_io_size \
+    queue/scheduler queue/nr_requests queue/max_sectors_kb \
+    queue/max_hw_sectors_kb queue/read_ahead_kb queue/wbt_lat_usec queue/write_cache queue/fua \
+    queue/rotational queue/zoned queue/iostats device/queue_depth device/model removable \
+    device/vendor md/layout md/level md/chunk_size md/raid_disks md/stripe_cache_size dm/uuid";
+const BDI_SETTINGS: &str = "max_ratio max_ratio_fine max_bytes min_ratio strict_limit";
+const NETWORK_TYPES: &str = "nfs nfs4 cifs smb3 ceph 9p afs lustre";
+/// The options whose values are known to hold no name, address or secret.
+const SAFE_VALUES: &str = "data commit barrier errors stripe journal_ioprio logbufs logbsize \
+    sunit swidth allocsize compress compress-force space_cache discard dax vers rsize wsize proto \
+    timeo retrans nconnect cache actimeo write max_read blksize fsync_mode";
+
+/// What the sampler has to know of a device besides its [`DeviceInfo`].
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: Arc<str>,
+    pub kind: DeviceKind,
+    /// The backing devices whose pages go to it. btrfs has one of its own, even on one disk.
+    pub bdis: Vec<String>,
+    /// How often a btrfs file system writes its data.
+    pub copies: u64,
+}
+
+/// The devices, in the machine's order, and the way to them from a file.
+#[derive(Debug, Default)]
+pub struct Topology {
+    pub mounts: Mounts,
+    pub nodes: Vec<Node>,
+    by_name: HashMap<Arc<str>, usize>,
+    by_number: HashMap<DeviceNumber, usize>,
+    by_mount: HashMap<u64, DeviceNumber>,
+    by_point: HashMap<Box<Path>, DeviceNumber>,
+}
+
+impl Topology {
+    pub fn read(root: &Root) -> (Self, Vec<DeviceInfo>) {
+        let mounts = read_mounts(root);
+        let mut survey = Survey { root, map: Self::default(), devices: Vec::new() };
+        inside::names(root, "sys/block").iter().for_each(|name| survey.add_disk(name));
+        let btrfs = survey.add_btrfs();
+        for mount in mounts.iter() {
+            survey.map.by_mount.insert(mount.id, mount.device);
+            survey.map.by_point.insert(mount.point.as_path().into(), mount.device);
+        }
+        let (overlays, plain): (Vec<_>, Vec<_>) =
+            mounts.iter().filter(|m| !m.is_memory()).partition(|m| m.fs_type == "overlay");
+        plain.into_iter().chain(overlays).for_each(|mount| survey.add_mount(mount, &btrfs));
+        survey.finish();
+        (Self { mounts, ..survey.map }, survey.devices)
+    }
+
+    /// The place in the machine's order of the device called `name`.
+    pub fn index(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The file system of the mount with the kernel's id `id`, if that is in this namespace.
+    pub fn file_system(&self, id: u64) -> Option<DeviceNumber> {
+        self.by_mount.get(&id).copied()
+    }
+
+    /// The device under a file system.
+    pub fn under(&self, number: DeviceNumber) -> Option<&Node> {
+        self.nodes.get(*self.by_number.get(&number)?)
+    }
+
+    /// The device under `path`, going by its text alone.
+    pub fn holding(&self, path: &Path) -> Option<&Node> {
+        self.under(*path.ancestors().find_map(|folder| self.by_point.get(folder))?)
+    }
+}
+
+struct Survey<'a> {
+    root: &'a Root,
+    map: Topology,
+    devices: Vec<DeviceInfo>,
+}
+
+impl Survey<'_> {
+    fn add(&mut self, info: DeviceInfo, bdi: Option<String>) -> usize {
+        let (name, bdis) = (info.name.clone(), Vec::from_iter(bdi));
+        self.map.by_name.insert(name.clone(), self.devices.len());
+        self.map.nodes.push(Node { name, kind: info.kind, bdis, copies: 1 });
+        self.devices.push(info);
+        self.devices.len() - 1
+    }
+
+    fn add_disk(&mut self, name: &str) {
+        let (root, folder) = (self.root, Path::new("sys/block").join(name));
+        let is_set = |flag| setting(root, folder.join(flag)).is_some_and(|it| it == "1");
+        let sectors = setting(root, folder.join("size")).and_then(|it| it.parse::<u64>().ok());
+        let is_loop = name.starts_with("loop");
+        if sectors == Some(0) || is_set("hidden") || (is_loop && is_set("ro")) {
+            return;
+        }
+        let is_unused = |stat: String| stat.split_whitespace().all(|count| count == "0");
+        if name.starts_with("ram") && setting(root, folder.join("stat")).is_some_and(is_unused) {
+            return;
+        }
+        let kind = match name {
+            _ if is_loop => DeviceKind::Loop,
+            _ if name.starts_with("dm-") => DeviceKind::Mapper,
+            _ if name.starts_with("md") => DeviceKind::Raid,
+            _ if name.starts_with("ram") || name.starts_with("zram") => DeviceKind::Other,
+            _ => DeviceKind::Disk,
+        };
+        let mut info = DeviceInfo {
+            name: name.into(),
+            label: setting(root, folder.join("dm/name")),
+            kind,
+            mounts: Vec::new(),
+            members: self.disks(&inside::names(root, folder.join("slaves"))),
+            size: sectors.map(|sectors| Bytes(sectors.saturating_mul(512))),
+            settings: settings(root, &folder, DISK_SETTINGS, ""),
+        };
+        let scsi = folder.join("device/scsi_disk");
+        let address = inside::names(root, &scsi).pop();
+        let cache = address.and_then(|it| setting(root, scsi.join(it).join("cache_type")));
+        info.settings.extend(cache.map(|cache| ("device/cache_type".into(), cache)));
+        self.add(info, setting(root, folder.join("dev")));
+    }
+
+    /// The whole disks that the block devices `names` are on.
+    fn disks(&self, names: &[String]) -> Vec<Arc<str>> {
+        let whole = |name: &String| disk_named(self.root, name).unwrap_or(name.clone());
+        let mut disks: Vec<Arc<str>> = names.iter().map(|name| whole(name).into()).collect();
+        disks.sort();
+        disks.dedup();
+        disks
+    }
+
+    /// Returns the device that stands for each block device of a btrfs file system.
+    fn add_btrfs(&mut self) -> HashMap<String, usize> {
+        let mut by_node = HashMap::new();
+        for id in inside::names(self.root, "sys/fs/btrfs") {
+            let folder = Path::new("sys/fs/btrfs").join(&id);
+            let nodes = inside::names(self.root, folder.join("devices"));
+            let bdi = last_name(inside::resolve(self.root, folder.join("bdi")));
+            let bdi = bdi.filter(|name| name != "bdi");
+            let members = self.disks(&nodes);
+            let at = match members.as_slice() {
+                [] => continue,
+                [disk] => {
+                    let Some(at) = self.map.index(disk) else { continue };
+                    self.map.nodes[at].bdis.extend(bdi);
+                    at
+                }
+                _ => {
+                    let name = bdi.clone().unwrap_or_else(|| format!("btrfs-{id}")).into();
+                    let (kind, label) =
+                        (DeviceKind::Btrfs, setting(self.root, folder.join("label")));
+                    let size = |disk: &Arc<str>| self.devices[self.map.index(disk)?].size;
+                    let size = members.iter().map(size).sum();
+                    let info = DeviceInfo { name, label, kind, members, size, ..<_>::default() };
+                    let at = self.add(info, bdi);
+                    let profiles = inside::names(self.root, folder.join("allocation/data"));
+                    self.map.nodes[at].copies =
+                        profiles.iter().map(|p| copies(p)).fold(1, u64::max);
+                    at
+                }
+            };
+            by_node.extend(nodes.into_iter().map(|node| (node, at)));
+        }
+        by_node
+    }
+
+    fn add_mount(&mut self, mount: &Mount, btrfs: &HashMap<String, usize>) {
+        let known = self.map.by_number.get(&mount.device).copied();
+        let Some(at) = known.or_else(|| self.resolve(mount, btrfs)) else { return };
+        self.map.by_number.insert(mount.device, at);
+        let is_safe = |option: &&String| {
+            option.split_once('=').is_none_or(|(key, _)| is_among(SAFE_VALUES, key))
+        };
+        let mut options: Vec<String> = Vec::new();
+        for option in mount.options.iter().filter(is_safe) {
+            options.extend((!options.contains(option)).then(|| option.clone()));
+        }
+        let (point, fs_type) = (mount.point.to_string_lossy().into(), mount.fs_type.clone());
+        self.devices[at].mounts.push(MountInfo { point, fs_type, options });
+    }
+
+    fn resolve(&mut self, mount: &Mount, btrfs: &HashMap<String, usize>) -> Option<usize> {
+        let kind = match mount.fs_type.split('.').next()? {
+            "overlay" => {
+                let upper = self.map.holding(Path::new(mount.option("upperdir")?))?;
+                return self.map.index(&upper.name);
+            }
+            "fuse" | "virtiofs" => DeviceKind::Fuse,
+            name if is_among(NETWORK_TYPES, name) => DeviceKind::Network,
+            name => {
+                let source = Some(&mount.source).filter(|source| source.starts_with("/dev"));
+                let node = || last_name(inside::resolve(self.root, source?));
+                if name == "btrfs"
+                    && let Some(&at) = node().and_then(|node| btrfs.get(&node))
+                {
+                    return Some(at);
+                }
+                let disk = inside::disk(self.root, format!("sys/dev/block/{}", mount.device));
+                let disk = disk.or_else(|| disk_named(self.root, &node()?));
+                let at = disk.and_then(|disk| self.map.index(&disk)).or_else(|| {
+                    // A copy may hold sys/block and none of the links to it.
+                    let number = mount.device.to_string();
+                    let mut nodes = self.map.nodes.iter();
+                    nodes.position(|node| node.bdis.first() == Some(&number))
+                })?;
+                let own = (name == "fuseblk").then(|| format!("{}-fuseblk", mount.device));
+                self.map.nodes[at].bdis.extend(own);
+                return Some(at);
+            }
+        };
+        // A source may start with `user:password@`.
+        let source = mount.source.to_string_lossy();
+        let label = source.rsplit('@').next().filter(|&source| source != "/dev/fuse");
+        let (name, label) = (mount.device.to_string(), label.map(String::from));
+        let info = DeviceInfo { name: name.as_str().into(), label, kind, ..DeviceInfo::default() };
+        Some(self.add(info, Some(name)))
+    }
+
+    /// Adds what can be told only once every device and mount is known.
+    fn finish(&mut self) {
+        for (device, node) in self.devices.iter_mut().zip(&self.map.nodes) {
+            let is_own = |mount: &MountInfo| is_among("btrfs fuseblk overlay", &mount.fs_type);
+            let bdi =
+                if device.mounts.iter().all(is_own) { node.bdis.last() } else { node.bdis.first() };
+            if let Some(folder) = bdi.map(|bdi| Path::new("sys/class/bdi").join(bdi)) {
+                device.settings.extend(settings(self.root, &folder, BDI_SETTINGS, "bdi/"));
+            }
+            if device.kind == DeviceKind::Loop {
+                let file = setting(self.root, format!("sys/block/{}/loop/backing_file", node.name));
+                let below = file.and_then(|file| match file.strip_prefix("/dev/") {
+                    Some(name) => Some(disk_named(self.root, name)?.into()),
+                    None => Some(self.map.holding(Path::new(&file))?.name.clone()),
+                });
+                device.members.extend(below.filter(|below| *below != node.name));
+            }
+        }
+    }
+}
+
+/// A report of a machine may hold the mounts of its first process only.
+fn read_mounts(root: &Root) -> Mounts {
+    if root.is_live() {
+        return Mounts::read(root).unwrap_or_default();
+    }
+    let paths = ["proc/self/mountinfo", "proc/1/mountinfo"];
+    let text = paths.iter().find_map(|path| inside::text(root, path));
+    Mounts::parse(text.unwrap_or_default().as_bytes())
+}
+
+fn disk_named(root: &Root, name: &str) -> Option<String> {
+    inside::disk(root, Path::new("sys/class/block").join(name))
+}
+
+fn settings(root: &Root, folder: &Path, names: &str, prefix: &str) -> Settings {
+    let read = |name| Some((format!("{prefix}{name}"), setting(root, folder.join(name))?));
+    names.split(' ').filter_map(read).collect()
+}
+
+fn last_name(path: Option<std::path::PathBuf>) -> Option<String> {
+    Some(path?.file_name()?.to_str()?.to_owned())
+}
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+fn copies(profile: &str) -> u64 {
+    match profile {
+        "dup" | "raid1" | "raid10" => 2,
+        "raid1c3" => 3,
+        "raid1c4" => 4,
+        _ => 1,
+    }
+}
