@@ -1,0 +1,26 @@
+//! The rules that read a timeline. Pure.
+
+mod blame;
+mod figures;
+mod finding;
+pub mod limits;
+mod link;
+mod outlook;
+mod phrases;
+mod rules;
+mod series;
+mod stall;
+mod stripe;
+#[cfg(test)]
+mod testing;
+mod verdict;
+
+pub use figures::{Figures, figures};
+pub use finding::{Advice, Cause, Confidence, Diagnosis, Evidence, Finding, Severity, Verdict};
+pub use link::{Buffer, Link};
+pub use outlook::{Outlook, SpeedSource, outlooks, thresholds};
+pub use rules::nfs::NfsFigures;
+pub use rules::settings::nfs_mount_risks;
+pub use stall::{Culprit, Stall, StallDetector, Victim};
+pub use stripe::Stripe;
+pub use verdict::diagnose;

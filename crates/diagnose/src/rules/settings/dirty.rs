@@ -1,0 +1,159 @@
+//! Dirty limits that are too high for a device, too low for anybody, or not what they seem.
+
+use std::time::Duration;
+
+use unstall_core::Bytes;
+use unstall_text::{duration, printable};
+
+use super::{Setup, risk, tune};
+use crate::Severity::{Critical, Info, Warning};
+use crate::limits::{self, CGROUP_FLOOR, HOST_FLOOR, LONGEST_DRAIN};
+use crate::outlook::{Outlook, is_strict, share, stack, thresholds};
+use crate::phrases::place;
+use crate::{Confidence, Finding, SpeedSource};
+
+/// A stall that the kernel reports as a hung task.
+const HUNG: Duration = Duration::from_secs(120);
+/// A guess has to be far out before it is worth a warning.
+const GUESSED_LONG: Duration = Duration::from_secs(60);
+/// A cap drifts with free memory, so one that was set at the floor may be found below it.
+const DRIFT: f64 = 0.75;
+
+pub(super) fn find(setup: &Setup) -> Vec<Finding> {
+    let of_host = [too_low(setup), in_container(setup), inverted(setup), beyond_cache(setup)];
+    let of_devices = setup.outlooks.iter().flat_map(|it| [too_high(setup, it), cap(setup, it)]);
+    of_devices.chain(of_host).flatten().collect()
+}
+
+fn floor(outlook: &Outlook) -> Bytes {
+    limits::floor(outlook.device.mounts.iter().map(|mount| &*mount.fs_type))
+}
+
+fn too_high(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
+    let (backlog, stall, name) = (outlook.backlog?, outlook.stall()?, &*outlook.device.name);
+    if stall <= LONGEST_DRAIN || backlog.scale(DRIFT) <= floor(outlook) {
+        return None;
+    }
+    let (severity, confidence, source) = match outlook.source {
+        SpeedSource::Guess(_) if stall < GUESSED_LONG => (Info, Confidence::Low, "a guess"),
+        SpeedSource::Guess(_) => (Warning, Confidence::Low, "a guess"),
+        SpeedSource::Counted => (Warning, Confidence::Medium, "its average since boot"),
+        _ => (if stall < HUNG { Warning } else { Critical }, Confidence::High, "as measured"),
+    };
+    let summary = format!("A sync of {} can take {}", place(setup.timeline, name), duration(stall));
+    let reason = format!("{backlog} may pile up, and it writes {} ({source}).", outlook.speed);
+    let finding = risk("limit-too-high", severity, summary, reason);
+    Some(Finding { confidence, ..finding }.about(Some(name)).advising("Fix", tune(outlook.device)))
+}
+
+fn why_floor(floor: Bytes) -> String {
+    match floor {
+        limits::FLOOR => {
+            format!("Below {floor}, programs that rewrite pages wait for the disk each time.")
+        }
+        _ => format!(
+            "btrfs holds back 32 MiB of metadata: below {floor}, writers can crawl or hang."
+        ),
+    }
+}
+
+fn too_low(setup: &Setup) -> Option<Finding> {
+    let floor = setup.outlooks.iter().map(floor).max().unwrap_or(limits::FLOOR);
+    let bytes = setup.number("vm.dirty_bytes");
+    let limit = match (bytes, setup.number("vm.dirty_ratio")) {
+        (Some(0), Some(0)) => Bytes::ZERO,
+        (Some(bytes @ 1..), _) => Bytes(bytes),
+        // A small machine has a small limit at the default ratio, and nothing to spare.
+        (_, Some(..20)) => thresholds(setup.timeline)?.1,
+        _ => return None,
+    };
+    let fix = match bytes {
+        Some(1..) => format!("sudo sysctl vm.dirty_bytes={}", HOST_FLOOR.0),
+        _ => "sudo sysctl vm.dirty_ratio=20".to_owned(),
+    };
+    let severity = if floor > limits::FLOOR && limit <= limits::FLOOR { Critical } else { Warning };
+    (limit < floor).then(|| {
+        risk(
+            "limit-below-floor",
+            severity,
+            format!("The dirty limit is only {limit}"),
+            why_floor(floor),
+        )
+        .citing_settings(setup.timeline, &["vm.dirty_bytes", "vm.dirty_ratio"])
+        .advising("Fix", fix)
+    })
+}
+
+fn cap(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
+    let (device, backlog) = (outlook.device, outlook.backlog?);
+    // FUSE starts with a strict cap of 1%, which is nobody's mistake.
+    if share(device) >= 1.0
+        || device.mounts.iter().any(|m| m.fs_type.starts_with("fuse") || m.fs_type == "virtiofs")
+    {
+        return None;
+    }
+    let place = place(setup.timeline, &device.name);
+    let finding = if !is_strict(device) {
+        let reason = format!("Without strict_limit it holds nobody back until {backlog} is dirty.");
+        risk("cap-not-strict", Info, format!("The cap on {place} does little"), reason)
+    } else if backlog < floor(outlook).scale(DRIFT) {
+        let summary = format!("The cap on {place} is only {backlog}");
+        risk("cap-below-floor", Warning, summary, why_floor(floor(outlook)))
+    } else {
+        return None;
+    };
+    Some(finding.about(Some(&device.name)).advising("Fix", tune(device)))
+}
+
+fn in_container(setup: &Setup) -> Option<Finding> {
+    let size = |name| setup.number(name).filter(|n| *n > 0).map(Bytes);
+    let (limit, group) = (size("vm.dirty_bytes")?, size("cgroup.least_memory")?);
+    let left = limits::in_cgroup(limit, size("memory.dirtyable")?, group);
+    // A group this small has no more at the default ratio.
+    (left < CGROUP_FLOOR && left < group.scale(0.1)).then(|| {
+        let name = printable(setup.text("cgroup.least_name").unwrap_or("a container"));
+        let summary = format!("The dirty limit of {limit} shrinks to {left} in {name}");
+        let reason = format!("The kernel makes vm.dirty_bytes a fraction of the host's memory, and applies that to the group's {group}.");
+        risk("limit-shrinks-in-container", Warning, summary, reason)
+            .advising("Fix", "Go back to vm.dirty_ratio, and cap slow devices one by one with `unstall tune`.")
+    })
+}
+
+fn inverted(setup: &Setup) -> Option<Finding> {
+    let pair = |unit| {
+        let names = [format!("vm.dirty_background_{unit}"), format!("vm.dirty_{unit}")];
+        let (background, limit) = (setup.number(&names[0])?, setup.number(&names[1])?);
+        (limit > 0 && background >= limit).then(|| {
+            let summary = format!("{} is not below {}", names[0], names[1]);
+            risk(
+                "background-above-limit",
+                Info,
+                summary,
+                "The kernel uses half of the limit instead.",
+            )
+            .citing_settings(setup.timeline, &[&names[0], &names[1]])
+            .advising("Fix", format!("sudo sysctl {}={}", names[0], limit / 2))
+        })
+    };
+    pair("bytes").or_else(|| pair("ratio"))
+}
+
+fn beyond_cache(setup: &Setup) -> Option<Finding> {
+    let cache = Bytes(setup.number("controller.cache")?);
+    let (background, limit) = thresholds(setup.timeline)?;
+    let name = setup.text("controller.device");
+    let is_behind = |it: &&Outlook| {
+        name.is_none_or(|name| {
+            stack(&setup.timeline.machine, it.device).iter().any(|d| *d.name == *name)
+        })
+    };
+    let backlog = setup.outlooks.iter().filter(is_behind).filter_map(|it| it.backlog).max();
+    let burst = background.min(backlog.unwrap_or(limit));
+    (burst > cache).then(|| {
+        let summary = format!("A burst of {burst} overflows the controller's cache of {cache}");
+        let reason = "That much may be dirty before write-back starts. Once the cache is full, each commit waits for the disks.";
+        risk("controller-cache-overrun", Warning, summary, reason)
+            .about(name)
+            .advising("Fix", format!("sudo sysctl vm.dirty_background_bytes={}", cache.0.div_ceil(2)))
+    })
+}

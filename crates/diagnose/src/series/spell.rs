@@ -1,0 +1,96 @@
+//! A stretch of time in which something held.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use unstall_core::Rate;
+use unstall_timeline::Time;
+
+use super::Moment;
+
+/// Counters flicker, so a spell outlasts a break of this length.
+const BREAK_MAX: Duration = Duration::from_millis(2500);
+
+/// The moments at which it held: at least one.
+pub(crate) struct Spell<'a> {
+    moments: Vec<&'a Moment<'a>>,
+    /// From the first to the last, breaks included.
+    pub whole: &'a [Moment<'a>],
+    /// The time that they stand for.
+    pub length: Duration,
+}
+
+pub(super) fn find<'a>(
+    track: &'a [Moment<'a>],
+    length_min: Duration,
+    holds: impl Fn(&Moment) -> bool,
+) -> Vec<Spell<'a>> {
+    let mut spells: Vec<Spell> = Vec::new();
+    let is_short = |spell: &mut Spell| spell.length < length_min - length_min / 20;
+    let mut first = 0;
+    for (at, moment) in track.iter().enumerate().filter(|(_, moment)| holds(moment)) {
+        let start = moment.lead.time - moment.step;
+        match spells.last_mut() {
+            Some(spell) if start.since(spell.last().lead.time) <= BREAK_MAX => {
+                spell.moments.push(moment);
+                spell.whole = &track[first..=at];
+                spell.length = spell.length.saturating_add(moment.step);
+            }
+            _ => {
+                spells.pop_if(is_short);
+                first = at;
+                spells.push(Spell {
+                    moments: vec![moment],
+                    whole: &track[at..=at],
+                    length: moment.step,
+                });
+            }
+        }
+    }
+    spells.pop_if(is_short);
+    spells
+}
+
+/// The one to tell of.
+pub(crate) fn longest<'s, 'a>(spells: &'s [Spell<'a>]) -> Option<&'s Spell<'a>> {
+    spells.iter().max_by_key(|spell| spell.length)
+}
+
+impl<'a> Spell<'a> {
+    pub fn moments(&self) -> &[&'a Moment<'a>] {
+        &self.moments
+    }
+
+    pub fn first(&self) -> &'a Moment<'a> {
+        self.moments[0]
+    }
+
+    pub fn last(&self) -> &'a Moment<'a> {
+        self.moments[self.moments.len() - 1]
+    }
+
+    pub fn span(&self) -> Range<Time> {
+        self.first().lead.time - self.first().step..self.last().lead.time
+    }
+
+    /// The first moment with the most of something.
+    pub fn peak<T: PartialOrd>(&self, of: impl Fn(&Moment) -> T) -> &'a Moment<'a> {
+        self.moments.iter().fold(self.first(), |best, m| if of(m) > of(best) { m } else { best })
+    }
+
+    /// Over the moments that know it.
+    pub fn mean(&self, of: impl Fn(&Moment) -> Option<f64>) -> Option<f64> {
+        let known = self.moments.iter().filter_map(|moment| of(moment));
+        let (sum, count) = known.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+        (count > 0.0).then(|| sum / count)
+    }
+
+    pub fn mean_rate(&self, of: impl Fn(&Moment) -> Option<Rate>) -> Option<Rate> {
+        self.mean(|moment| of(moment).map(|rate| rate.0 as f64)).map(|mean| Rate(mean as u64))
+    }
+
+    /// The part of its moments at which something else held too.
+    pub fn share(&self, holds: impl Fn(&Moment) -> bool) -> f64 {
+        self.mean(|moment| Some(f64::from(holds(moment)))).unwrap_or(0.0)
+    }
+}

@@ -1,0 +1,167 @@
+//! How findings combine.
+//!
+//! The weightiest finding that names a cause decides. Without one, the machine is healthy only if
+//! the evidence would have shown a stall and holds no trouble that is left unexplained.
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::time::Duration;
+
+use unstall_timeline::{DeviceTick, Input, System, Time, Timeline, What};
+
+use crate::rules::{COUNTER_RULES, DEAD_DEVICE, RULES, nfs, settings};
+use crate::series::{BACKLOG_LONG, BACKLOG_SMALL, Moment, SATURATED, Series};
+use crate::{Advice, Cause, Confidence, Diagnosis, Finding, Severity, Verdict};
+
+/// An average over longer than this can hide a stall.
+const STEP_MAX: Duration = Duration::from_secs(60);
+const SAMPLES_MIN: usize = 3;
+const SAMPLES_AMPLE: usize = 10;
+const STATEMENT_LONG: Duration = Duration::from_secs(30);
+const SYNC_QUICK: Duration = Duration::from_secs(1);
+
+/// Runs every rule, and weighs what they find.
+pub fn diagnose(timeline: &Timeline) -> Diagnosis {
+    let series = Series::new(timeline);
+    let of_counters = COUNTER_RULES.iter().flat_map(|rule| rule(&series));
+    let mut findings: Vec<_> =
+        of_counters.chain(RULES.iter().flat_map(|rule| rule(timeline))).collect();
+    drop_symptoms(&mut findings, DEAD_DEVICE);
+    drop_symptoms(&mut findings, nfs::NO_REPLY);
+    let mut findings = crate::blame::name_writers(timeline, findings);
+    findings.sort_by_key(|f| Reverse((f.severity, f.cause != Cause::None, f.confidence)));
+    let (verdict, confidence) = accuse(&findings)
+        .or_else(|| Some((Verdict::Healthy, health(&series, &findings)?)))
+        .unwrap_or((Verdict::Inconclusive, Confidence::Low));
+    let capture = if confidence == Confidence::High { Vec::new() } else { capture(&series) };
+    // Risks follow what happened, and come before what is only worth knowing.
+    let at = findings.partition_point(|finding| finding.severity > Severity::Info);
+    findings.splice(at..at, settings::find(timeline));
+    Diagnosis { verdict, confidence, findings, capture }
+}
+
+/// A backlog behind a device that has stopped is not the cause of anything.
+fn drop_symptoms(findings: &mut Vec<Finding>, stopped: &str) {
+    let Some(dead) = findings.iter().find(|finding| finding.id == stopped).cloned() else {
+        return;
+    };
+    let length = |span: &Range<Time>| span.end.since(span.start);
+    let is_covered = |span: &Range<Time>| {
+        let from = dead.spans.partition_point(|other| other.end < span.start);
+        let near = dead.spans[from..].iter().take_while(|other| other.start <= span.end);
+        let shared =
+            near.map(|other| length(&(other.start.max(span.start)..other.end.min(span.end))));
+        shared.reduce(Duration::saturating_add).is_some_and(|shared| shared >= length(span) / 2)
+    };
+    findings.retain(|finding| {
+        let is_elsewhere = finding.device.is_some() && finding.device != dead.device;
+        finding.cause != Cause::WriteBack
+            || is_elsewhere
+            || finding.spans.is_empty()
+            || !finding.spans.iter().all(is_covered)
+    });
+}
+
+fn accuse(findings: &[Finding]) -> Option<(Verdict, Confidence)> {
+    let weight = |f: &Finding| (f.confidence > Confidence::Low, f.severity, f.confidence);
+    let causes =
+        || findings.iter().filter(|f| f.cause != Cause::None && f.severity > Severity::Info);
+    let first = causes().min_by_key(|finding| Reverse(weight(finding)))?;
+    let is_disputed = causes().any(|f| f.cause != first.cause && weight(f) == weight(first));
+    let confidence = match first.confidence {
+        Confidence::High if is_disputed => Confidence::Medium,
+        _ if is_disputed => Confidence::Low,
+        confidence => confidence,
+    };
+    Some((
+        if first.cause == Cause::WriteBack { Verdict::WriteBack } else { Verdict::OtherCause },
+        confidence,
+    ))
+}
+
+/// Whether it could be a stall, for all that is known of it.
+fn is_troubled(moment: &Moment) -> bool {
+    let is_large = moment.is_flushing() == Some(true) && moment.backlog() >= Some(BACKLOG_SMALL);
+    let is_suspect = moment.is_waiting.unwrap_or(is_large) || moment.busy() >= SATURATED;
+    // One task may be the kernel's flusher, or a writer that is held to its device's speed.
+    let is_crowded = moment.blocked() > Some(2);
+    let is_short = moment.is_flushing().is_some() && moment.has_short_backlog();
+    let is_slow = |d: &DeviceTick| d.read_latency.max(d.write_latency) >= Some(SYNC_QUICK);
+    let is_suspect = is_suspect || moment.disks.devices.iter().any(is_slow);
+    is_crowded || (is_suspect && !moment.is_recorded && !is_short)
+}
+
+/// How sure it is that nothing was wrong, if that can be said at all.
+fn health(series: &Series, findings: &[Finding]) -> Option<Confidence> {
+    let events = &series.timeline.events;
+    let is_alarming = |what: &What| match what {
+        What::Checkpoint(checkpoint) => checkpoint.sync >= SYNC_QUICK,
+        What::SlowStatement(time) => *time >= STATEMENT_LONG,
+        What::HungTask(_) | What::DeviceError { .. } => true,
+        _ => false,
+    };
+    let ends_in_trouble = |track: &Vec<Moment>| {
+        track.last_chunk::<2>().is_some_and(|last| last.iter().all(|m| m.blocked() > Some(2)))
+    };
+    // The rows that could not be read may be the ones that matter.
+    let is_patchy = |input: &Input| {
+        ["vmstat", "iostat"].contains(&input.format)
+            && input.skipped_lines > input.records.max(16) / 2
+    };
+    if findings.iter().any(|finding| finding.severity > Severity::Info)
+        || series.tracks.iter().any(ends_in_trouble)
+        || series.timeline.inputs.iter().any(is_patchy)
+        || events.iter().any(|event| is_alarming(&event.what))
+        || !series.spells(BACKLOG_LONG, is_troubled).is_empty()
+    {
+        return None;
+    }
+    let fine = || series.moments().filter(|m| !m.step.is_zero() && m.step <= STEP_MAX);
+    let telling =
+        |m: &&Moment| m.is_waiting.is_some() || m.busy().is_some() || m.is_flushing().is_some();
+    let samples = fine().filter(telling).filter(|m| !is_troubled(m)).count();
+    let complete = fine().filter(|m| m.is_waiting.is_some() && m.backlog().is_some()).count();
+    let checkpoints =
+        events.iter().filter(|event| matches!(event.what, What::Checkpoint(_))).count();
+    match samples.max(checkpoints) {
+        _ if complete >= SAMPLES_AMPLE => Some(Confidence::High),
+        SAMPLES_AMPLE.. => Some(Confidence::Medium),
+        _ => (samples >= SAMPLES_MIN || checkpoints > 0).then_some(Confidence::Low),
+    }
+}
+
+/// What would settle it: a recording or, with the usual tools, whatever is missing.
+fn capture(series: &Series) -> Vec<Advice> {
+    let advice = |label, text: &str| Advice { label, text: text.to_owned() };
+    if let Some(service) = series.timeline.database.service {
+        let text = format!(
+            "{service} gives no shell. Set log_checkpoints = on, and compare the volume's IOPS, throughput and queue depth with its quota at the slow times."
+        );
+        return vec![advice("Capture next", &text)];
+    }
+    if series.timeline.system == Some(System::FreeBsd) {
+        let counters = "sysctl vfs.numdirtybuffers vfs.dirtybufferflushes vfs.altbufferflushes";
+        return vec![
+            advice("Capture next", &format!("while sleep 1; do date; {counters}; done")),
+            advice("And", "iostat -x -w 1"),
+        ];
+    }
+    let has = |known: fn(&Moment) -> bool| {
+        series.moments().any(|m| !m.step.is_zero() && m.step <= STEP_MAX && known(m))
+    };
+    let tools = [
+        (
+            has(|m| m.is_flushing().is_some()),
+            "while sleep 1; do date; grep -E '^(Dirty|Writeback):' /proc/meminfo; done",
+        ),
+        (has(|m| m.busy().is_some()), "iostat -xt 1"),
+        (has(|m| m.blocked().is_some()), "vmstat -t 1"),
+    ];
+    let missing = tools.into_iter().filter(|(has, _)| !has).zip(["Or add", "And", "And"]);
+    std::iter::once(advice("Capture next", "sudo unstall record -o stall.rec --duration 10m"))
+        .chain(missing.map(|((_, command), label)| advice(label, command)))
+        .collect()
+}

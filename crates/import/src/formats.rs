@@ -1,0 +1,39 @@
+//! The formats, each in a file or folder of its own.
+
+mod capture;
+mod kernel;
+mod nfs;
+mod postgres;
+mod postgres_conf;
+mod proc;
+mod psql;
+mod recording;
+mod sysctl;
+mod sysstat;
+mod vmstat;
+
+pub use self::nfs::mountstats::pair as pair_nfs_readings;
+use crate::format::Kind;
+
+/// In the order in which they are asked. Those that could mistake another's lines come last.
+pub const ALL: &[Kind] = &[
+    recording::KIND,
+    capture::KIND,
+    sysstat::archive::KIND,
+    sysstat::json::KIND,
+    postgres::STREAM,
+    postgres::LINES,
+    kernel::KIND,
+    psql::KIND,
+    sysstat::iostat::KIND,
+    sysstat::sar::KIND,
+    sysstat::sadf::KIND,
+    nfs::mountstats::KIND,
+    nfs::nfsiostat::KIND,
+    nfs::nfsd::KIND,
+    vmstat::KIND,
+    proc::KIND,
+    sysctl::KIND,
+    postgres_conf::KIND,
+    // One entry a line.
+];

@@ -1,0 +1,37 @@
+//! The files of /proc/pressure, whose lines do not say which of them they are from. Pure.
+
+use std::time::Duration;
+
+use unstall_timeline::Fraction;
+
+use crate::number::decimal;
+
+/// In the order in which a shell lists them.
+const RESOURCES: [&str; 3] = ["cpu", "io", "memory"];
+
+/// One line.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// Whether every task waited, and not just some.
+    pub is_full: bool,
+    /// Over the last ten seconds.
+    pub recent: Fraction,
+    /// Since boot.
+    pub total: Duration,
+}
+
+pub fn parse(text: &str) -> Option<Reading> {
+    let mut words = text.split_ascii_whitespace();
+    let is_full = words.next().filter(|word| matches!(*word, "some" | "full"))? == "full";
+    let recent = Fraction(decimal(words.next()?.strip_prefix("avg10=")?)? as f32 / 100.0);
+    let total = Duration::from_micros(words.last()?.strip_prefix("total=")?.parse().ok()?);
+    Some(Reading { is_full, recent, total })
+}
+
+/// The resources that a path, a pattern or a file's name stands for, in order.
+pub fn named(path: &str) -> impl Iterator<Item = &'static str> {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = if name == "*" { "cpu,io,memory" } else { name };
+    let words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+    words.filter_map(|word| RESOURCES.into_iter().find(|resource| *resource == word))
+}

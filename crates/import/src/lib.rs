@@ -1,0 +1,44 @@
+//! Reads whatever an admin has kept of an incident into one [`Timeline`].
+//!
+//! `files` unpacks each file and detects its kind. A text goes through `tidy` and `paste` to the
+//! `formats`, which fill a `sink`. At the end `align` puts all inputs on one clock.
+
+mod align;
+mod cells;
+mod clock;
+mod error;
+mod files;
+mod format;
+mod formats;
+mod number;
+mod options;
+mod paste;
+mod plausible;
+mod sink;
+mod source;
+mod stamp;
+mod tidy;
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use unstall_timeline::Timeline;
+
+pub use error::{Error, Problem};
+pub use options::{DateOrder, Options, Zone};
+pub use stamp::Date;
+
+/// Reads files, folders and `-`, which is stdin.
+pub fn read(paths: &[PathBuf], options: &Options) -> Result<Timeline, Error> {
+    let mut store = sink::Store::new(options);
+    files::read_all(paths, &mut store)?;
+    Ok(align::finish(store))
+}
+
+/// Reads one stream as if it were a file called `name`.
+pub fn read_from(name: &str, source: impl Read, options: &Options) -> Result<Timeline, Error> {
+    let mut store = sink::Store::new(options);
+    files::read(name, Box::new(source), &mut store)
+        .map_err(|problem| Error { path: name.into(), problem })?;
+    Ok(align::finish(store))
+}

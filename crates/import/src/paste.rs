@@ -1,0 +1,166 @@
+//! Offers the lines of a text to the formats, and keeps account of those that nobody wants.
+
+use std::io::{BufRead, Read};
+
+use crate::format::{Format, Line, Reader};
+use crate::formats::ALL;
+use crate::sink::{Sink, Slot, Store};
+use crate::stamp::Stamp;
+use crate::{Options, Problem, tidy};
+
+/// A wrapped line is put together from at most this many pieces before its last.
+const PIECES_MAX: usize = 3;
+/// Nothing wraps lines at more columns than this, and no command of interest is longer.
+const WIDTH_MAX: usize = 300;
+/// After this many unclaimed lines in a row the text is not a wrapped table, and joining stops.
+const PATIENCE: u64 = 200;
+
+/// Reads one text into `store`.
+pub fn read(path: &str, source: &mut dyn BufRead, store: &mut Store) -> Result<(), Problem> {
+    let formats = ALL.iter().filter_map(|kind| match kind.reader {
+        Reader::Lines(new) => Some((new(), Slot::new(kind.name))),
+        Reader::Stream { .. } => None,
+    });
+    let mut formats = Formats { path, store, all: formats.collect(), latest: 0, skipped: 0 };
+    let (mut bytes, mut spare, mut pieces) = (Vec::new(), String::new(), Pieces::default());
+    let mut number = 0;
+    while Read::take(&mut *source, Options::LINE_MAX.0 + 1).read_until(b'\n', &mut bytes)? > 0 {
+        if bytes.len() as u64 > Options::LINE_MAX.0 && !bytes.ends_with(b"\n") {
+            return Err(Problem::LongLine(number + 1));
+        }
+        // A lone byte of Latin-1's no-break space is the only invalid UTF-8 that matters.
+        if str::from_utf8(&bytes).is_err() {
+            bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| {
+                *byte = if *byte == 0xa0 { b' ' } else { b'?' };
+            });
+        }
+        let text = str::from_utf8(&bytes).unwrap_or_default().trim_end_matches(['\n', '\r']);
+        // A lone carriage return ends a line too, but is counted only in a file that has no others.
+        let is_only_line = number == 0 && !bytes.ends_with(b"\n");
+        for (at, raw) in text.split('\r').enumerate() {
+            number += u64::from(at == 0 || is_only_line);
+            formats.take(&tidy::split(number, tidy::clean(raw, &mut spare)), &mut pieces);
+        }
+        bytes.clear();
+    }
+    formats.tell(number, |format, sink| format.finish(sink));
+    formats.settle();
+    Ok(())
+}
+
+/// The latest lines that nobody claimed. The buffers are reused.
+#[derive(Default)]
+struct Pieces {
+    lines: [(u64, String); PIECES_MAX],
+    /// How many lines in a row have gone unclaimed.
+    run: u64,
+    joined: String,
+}
+
+impl Pieces {
+    fn keep(&mut self, line: &Line) {
+        self.run += 1;
+        self.lines.rotate_left(1);
+        let (number, text) = &mut self.lines[PIECES_MAX - 1];
+        *number = line.number;
+        text.clear();
+        text.push_str(if line.full.len() <= WIDTH_MAX { line.full } else { "" });
+    }
+
+    /// The latest `count` pieces and `last`, as one line.
+    fn join(&mut self, count: usize, glue: &str, last: &str) -> Line<'_> {
+        let pieces = &self.lines[PIECES_MAX - count..];
+        self.joined.clear();
+        self.joined.extend(pieces.iter().flat_map(|piece| [&piece.1, glue]).chain([last]));
+        tidy::split(pieces[0].0, &self.joined)
+    }
+}
+
+struct Formats<'a, 'o> {
+    path: &'a str,
+    store: &'a mut Store<'o>,
+    all: Vec<(Box<dyn Format>, Slot)>,
+    /// Who claimed a line last.
+    latest: usize,
+    /// Unclaimed lines that no input has been charged with yet.
+    skipped: u64,
+}
+
+impl Formats<'_, '_> {
+    fn take(&mut self, line: &Line, pieces: &mut Pieces) {
+        if line.full.is_empty() {
+            return self.tell(line.number, |format, sink| format.blank(sink));
+        }
+        // Root's prompt looks like a comment, which a format might claim.
+        let is_claimed = (line.text.starts_with('#') && self.command(line))
+            || (!line.text.is_empty() && self.offer(line))
+            || self.offer_joined(line, pieces)
+            || self.stamp(line)
+            || self.command(line);
+        if is_claimed {
+            pieces.run = 0;
+            self.settle();
+        } else {
+            self.skipped += 1;
+            pieces.keep(line);
+        }
+    }
+
+    fn offer(&mut self, line: &Line) -> bool {
+        let (latest, count) = (self.latest, self.all.len());
+        let order = (latest..count).take(1).chain((0..count).filter(|at| *at != latest));
+        for at in order {
+            let (format, slot) = &mut self.all[at];
+            if format.line(line, &mut self.store.sink(self.path, slot, line.number)) {
+                self.latest = at;
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Mail wraps between words, and a terminal anywhere.
+    fn offer_joined(&mut self, line: &Line, pieces: &mut Pieces) -> bool {
+        if pieces.run > PATIENCE || line.full.len() > WIDTH_MAX {
+            return false;
+        }
+        for count in 1..=PIECES_MAX.min(pieces.run as usize) {
+            if [" ", ""].iter().any(|glue| self.offer(&pieces.join(count, glue, line.full))) {
+                self.skipped = self.skipped.saturating_sub(count as u64);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn stamp(&mut self, line: &Line) -> bool {
+        let alone: Option<Stamp> = line.stamp.filter(|_| line.text.is_empty());
+        let Some(stamp) = alone.or_else(|| tidy::separator(line.text)) else { return false };
+        self.tell(line.number, |format, sink| format.stamp(stamp, sink));
+        true
+    }
+
+    fn command(&mut self, line: &Line) -> bool {
+        let text = Some(line.text).filter(|text| text.len() <= WIDTH_MAX);
+        let Some(words) = text.and_then(tidy::command) else { return false };
+        self.tell(line.number, |format, sink| format.command(&words, sink));
+        true
+    }
+
+    fn tell(&mut self, number: u64, what: impl Fn(&mut dyn Format, &mut Sink)) {
+        for (format, slot) in &mut self.all {
+            what(format.as_mut(), &mut self.store.sink(self.path, slot, number));
+        }
+    }
+
+    /// Charges the skipped lines to the input that they stand next to.
+    fn settle(&mut self) {
+        if self.skipped == 0 {
+            return;
+        }
+        let mut slots = self.all.get(self.latest).into_iter().chain(&self.all);
+        if let Some(input) = slots.find_map(|(_, slot)| slot.input) {
+            self.store.timeline.inputs[input].skipped_lines += std::mem::take(&mut self.skipped);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! An untidy paste gives what a clean file gives.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const PROC: &str = "\
+Dirty:   2048 kB
+Writeback:  512 kB
+   8  0 sda 10 0 80 5 100 0 2048 50 0 100 200 0 0 0 0 7 14
+Dirty:   4096 kB
+Writeback:  0 kB
+   8  0 sda 10 0 80 5 200 0 4096 150 3 600 1200 0 0 0 0 9 20
+";
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
+}
+
+fn wrapped(text: &str, width: usize) -> String {
+    each_line(text, |_, line| match line.get(..width).and_then(|start| start.rfind(' ')) {
+        Some(at) => format!("{}\n{}", &line[..at], &line[at + 1..]),
+        None => line.into(),
+    })
+}
+
+#[test]
+fn every_kind_of_untidiness_changes_nothing() {
+    for clean in [VMSTAT, PROC] {
+        let expected = read(clean);
+        let kinds: Vec<(&str, Vec<u8>)> = vec![
+            ("CRLF", clean.replace('\n', "\r\n").into()),
+            ("CR", clean.replace('\n', "\r").into()),
+            ("BOM", format!("\u{feff}{clean}").into()),
+            ("UTF-16", utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes)),
+            ("UTF-16 with no mark", utf16(clean, u16::to_be_bytes)),
+            ("quoted", each_line(clean, |_, line| format!("> >{line}")).into()),
+            ("coloured", each_line(clean, |_, line| format!("\x1b[1;32m{line}\x1b[0m")).into()),
+            ("tabs", clean.replace("  ", "\t").into()),
+            ("no-break spaces", clean.replace(' ', "\u{a0}").into()),
+            ("Latin-1", clean.bytes().map(|b| if b == b' ' { 0xa0 } else { b }).collect()),
+            ("double spacing", clean.replace('\n', "\n\n").into()),
+            ("no last newline", clean.trim_end().into()),
+            ("prose", format!("Hi,\nI ran vmstat 3 times:\n```\n{clean}```\nThanks\n").into()),
+            ("prompts", format!("[root@db ~]# uptime\n{clean}^C\nme@db:~$ \n").into()),
+            (
+                "stamps",
+                each_line(clean, |at, l| format!("[14:02:1{}] {l}", second(clean, at))).into(),
+            ),
+        ];
+        for (kind, text) in kinds {
+            let found = read(text);
+            assert_eq!(values(&found), values(&expected), "{kind}");
+            assert_eq!(found.ticks[1].devices, expected.ticks[1].devices, "{kind}");
+        }
+    }
+}
+
+fn second(sample: &str, line: usize) -> usize {
+    if sample == PROC { line / 3 } else { line }
+}
+
+#[test]
+fn wrapped_lines_are_joined() {
+    for width in 40..80 {
+        let found = read(wrapped(VMSTAT, width));
+        assert_eq!(values(&found), values(&read(VMSTAT)), "by mail, at {width}");
+        let cut = each_line(VMSTAT, |_, line| format!("{}\n{}", &line[..width], &line[width..]));
+        assert_eq!(values(&read(cut)), values(&read(VMSTAT)), "by a terminal, at {width}");
+    }
+}
+
+#[test]
+fn several_tools_are_several_inputs_and_the_rest_is_counted() {
+    let found = read(format!("Look:\n{VMSTAT}and also\nthis\n{PROC}vm.dirty_ratio = 40\n"));
+    let inputs: Vec<_> = found.inputs.iter().map(|i| (i.format, i.records)).collect();
+    assert_eq!(inputs, [("vmstat", 3), ("proc", 2), ("sysctl", 1)]);
+    assert_eq!(found.inputs.iter().map(|input| input.skipped_lines).sum::<u64>(), 3);
+    let first = found.ticks.iter().filter(|tick| tick.origin.input == 0);
+    assert_eq!(first.map(|tick| tick.origin.line).collect::<Vec<_>>(), [4, 5, 6]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+
+    #[test]
+    fn damage_never_panics_and_leaves_ticks_in_order(
+        edits in prop::collection::vec((0..700_usize, "[0-9]{1,20}|[-:/., \n>#é]|12:00:00 |9999-12-31 "), 1..12),
+    ) {
+        let mut text = format!("Fri Mar  1 14:02:11 UTC 2024\n{VMSTAT}{PROC}").into_bytes();
+        for (at, insert) in edits {
+            let at = at % text.len();
+            text.splice(at..=at, insert.bytes());
+        }
+        if let Ok(found) = read_from("paste", &text[..], &Options::default()) {
+            prop_assert!(found.ticks.is_sorted_by_key(|tick| tick.time));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The tables of writers, waiters, cgroups and stalls.
+
+use std::sync::Arc;
+
+use unstall_text::Align::{Left, Right};
+use unstall_text::{Table, duration};
+use unstall_timeline::{Process, Wait};
+
+use super::Section;
+use super::style::*;
+use crate::{Moment, View};
+
+fn unit(process: &Process, room: usize) -> String {
+    known(process.unit.as_ref().map(|unit| name(unit, room)))
+}
+
+fn device(moment: &Moment, device: Option<&Arc<str>>) -> String {
+    known(device.map(|device| name(moment.label(device), 12)))
+}
+
+/// Those who built a backlog that is still there, and then those who only write now.
+pub fn writers(moment: &Moment, room: usize) -> Section {
+    let tick = &moment.tick;
+    let mut rows = Vec::new();
+    for (on, culprit) in &moment.culprits {
+        let now = tick.writers.iter().find(|writer| {
+            writer.process.pid == culprit.process.pid && writer.device.as_ref() == Some(on)
+        });
+        rows.push((&culprit.process, now, Some(culprit.dirtied), Some(on), culprit.file.as_ref()));
+    }
+    for writer in &tick.writers {
+        if !rows.iter().any(|(_, now, ..)| *now == Some(writer)) {
+            let (on, file) = (writer.device.as_ref(), writer.files.first());
+            rows.push((&writer.process, Some(writer), None, on, file));
+        }
+    }
+    let table = |file_room| {
+        let mut table = Table::new([
+            ("WRITER", Left),
+            ("UNIT", Left),
+            ("DEVICE", Left),
+            ("      NOW", Right),
+            ("  WROTE", Right),
+            ("FILE", Left),
+        ]);
+        for (who, now, total, on, file) in &rows {
+            table.row([
+                process(who),
+                unit(who, room / 6),
+                device(moment, *on),
+                known(now.and_then(|writer| writer.dirtied.per(tick.interval))),
+                known(*total),
+                known(file.map(|file| path(file, file_room))),
+            ]);
+        }
+        Section::new(&table, |_| PLAIN)
+    };
+    table((room + "FILE".len()).saturating_sub(table(1).header.width()))
+}
+
+pub fn waiters(moment: &Moment, room: usize) -> Section {
+    let titles = ["WAITER", "UNIT", "DEVICE", "WAITS FOR"];
+    let mut table = Table::new(titles.map(|title| (title, Left)));
+    for waiter in moment.waiters(moment.focus().map(|device| &*device.name)) {
+        let reason = match waiter.wait {
+            Wait::Throttled => "throttled for dirtying",
+            Wait::Sync => "fsync",
+            Wait::Journal => "the journal",
+            Wait::Writeback => "a page in write-back",
+            Wait::Queue => "room in the queue",
+            Wait::Read => "a read",
+            Wait::Other => "something else, or hidden",
+        };
+        let paused = waiter.paused.map(|time| format!(", paused {}", duration(time)));
+        table.row([
+            process(&waiter.process),
+            unit(&waiter.process, room / 6),
+            device(moment, waiter.device.as_ref()),
+            format!("{reason}{}", paused.unwrap_or_default()),
+        ]);
+    }
+    Section::new(&table, |_| PLAIN)
+}
+
+pub fn cgroups(moment: &Moment, room: usize) -> Section {
+    let columns =
+        [("CGROUP", Left), ("   DIRTY", Right), ("WRITEBACK", Right), ("MEMORY LIMIT", Right)];
+    let mut table = Table::new(columns);
+    let mut cgroups: Vec<_> = moment.tick.cgroups.iter().collect();
+    cgroups.sort_by_key(|cgroup| std::cmp::Reverse(cgroup.dirty + cgroup.writeback));
+    for cgroup in cgroups {
+        table.row([
+            name(&cgroup.name, room / 2),
+            cgroup.dirty.to_string(),
+            cgroup.writeback.to_string(),
+            known(cgroup.memory_limit),
+        ]);
+    }
+    Section::new(&table, |_| PLAIN)
+}
+
+pub fn stalls(view: &View, moment: &Moment, room: usize) -> Section {
+    let mut table = Table::new([
+        ("STALL AT", Left),
+        ("DEVICE", Left),
+        ("LASTED", Right),
+        ("BACKLOG", Right),
+        ("WRITER", Left),
+        ("WAITERS", Left),
+    ]);
+    let (clock, now) = (moment.clock(), moment.tick.time);
+    let stalls: Vec<_> = view.stalls().collect();
+    for stall in &stalls {
+        let is_today = clock.date(stall.start.0) == clock.date(now.0);
+        let victims: Vec<_> =
+            stall.victims.iter().map(|v| name(&v.process.name, room / 6)).collect();
+        table.row([
+            if is_today { clock.time(stall.start.0) } else { clock.date_time(stall.start.0) },
+            device(moment, Some(&stall.device)),
+            seconds(stall.length()),
+            format!("{}{}", if stall.is_exact { "" } else { "~" }, stall.backlog_max),
+            known(stall.culprits.first().map(|culprit| process(&culprit.process))),
+            known((!victims.is_empty()).then(|| victims.join(", "))),
+        ]);
+    }
+    let is_shown = |at: usize| (stalls[at].start..=stalls[at].end).contains(&now);
+    Section::new(&table, |at| if is_shown(at) { ALARM } else { PLAIN })
+}
