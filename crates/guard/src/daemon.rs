@@ -1,0 +1,308 @@
+//! The control thread: it samples, asks each device's governor, and hands out the decisions.
+//!
+//! It reads only /proc and /sys. Whatever a stall can hold up has a thread of its own.
+
+mod flight;
+mod hands;
+mod log;
+mod orders;
+mod place;
+mod start;
+mod ward;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use unstall_collect::Sampler;
+use unstall_core::{Bytes, Rate};
+use unstall_diagnose::StallDetector;
+use unstall_host::Root;
+use unstall_recording::Recorder;
+use unstall_text::{duration, printable};
+use unstall_timeline::{Deriver, Machine, Tick};
+use unstall_tune::Goal;
+
+use self::log::Log;
+use self::orders::{Order, Orders, Part};
+pub use self::place::Only;
+use self::place::{Id, Place, Scope};
+pub use self::start::{Options, Remote};
+use self::ward::Ward;
+use self::worker::Worker;
+use crate::config::Config;
+use crate::law::{Action, Decision, Policy};
+use crate::metrics::{Exporter, Snapshot};
+use crate::notify::Notifier;
+use crate::trickle::Trickler;
+
+const PERIOD_IDLE: Duration = Duration::from_secs(1);
+const PERIOD_BUSY: Duration = Duration::from_millis(500);
+/// From this backlog on, the host is busy.
+const BUSY: Bytes = Bytes::mib(8);
+/// Nothing announces swap, a new container or a changed setting.
+const SURVEY_PERIOD: Duration = Duration::from_secs(30);
+/// How long the end waits for each thread that has only notes left to write.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What other threads tell the control thread.
+enum Event {
+    Surveyed(Result<Vec<Place>>),
+    Yielded(Id, Part, String),
+    Failed(Id, Part, String),
+    Gone,
+    Reloaded(Result<Config>),
+    Stop,
+}
+
+/// A guard that has started.
+pub struct Daemon {
+    root: Root,
+    options: Options,
+    scope: Scope,
+    config: Config,
+    /// The speed that the host's limits were fitted to.
+    fitted: Option<Rate>,
+    trickler: Trickler,
+    notifier: Notifier,
+    started: Instant,
+    sampler: Sampler,
+    machine: Arc<Machine>,
+    deriver: Deriver,
+    stalls: StallDetector,
+    wards: Vec<Ward>,
+    surveyed: Instant,
+    events: (Sender<Event>, Receiver<Event>),
+    orders: Arc<Orders>,
+    /// `None` in a dry run.
+    hands: Option<JoinHandle<Result<()>>>,
+    surveyor: Worker<()>,
+    scribe: Worker<(Place, Rate)>,
+    recorder: Option<Recorder>,
+    exporter: Exporter,
+    log: Log,
+}
+
+impl Daemon {
+    /// Guards until it is stopped, and then puts every setting back.
+    pub fn run(mut self) -> Result<()> {
+        let mut due = Instant::now() + self.step();
+        self.notifier.ready();
+        while !self.hands.as_ref().is_some_and(JoinHandle::is_finished) {
+            if Instant::now() >= due {
+                let period = self.step();
+                due = Instant::now() + period;
+            }
+            match self.events.1.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Ok(Event::Stop) => break,
+                Ok(event) => self.handle(event),
+                Err(_) => {}
+            }
+        }
+        self.finish()
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Surveyed(Ok(places)) => self.adopt(places),
+            Event::Surveyed(Err(error)) => self.log.say(format_args!("{error:#}")),
+            Event::Yielded(id, part, _)
+                if self.ward(&id).is_some_and(|it| it.has_yielded(part)) => {}
+            Event::Yielded(id, part, why) => {
+                let what = if part == Part::Cap { "cap" } else { "queue" };
+                self.log.say(format_args!("{why}, so the {what} is left alone from now on"));
+                self.ward(&id).into_iter().for_each(|ward| ward.give_up(part));
+            }
+            Event::Failed(id, part, why) => {
+                self.log.say(format_args!("not done: {why}"));
+                self.ward(&id).into_iter().for_each(|ward| ward.missed(part));
+            }
+            Event::Gone => self.survey(),
+            Event::Reloaded(config) => {
+                self.notifier.reloading();
+                match config {
+                    Ok(config) => self.configure(config),
+                    Err(error) => self.log.say(format!("keeping the old configuration: {error:#}")),
+                }
+                self.notifier.ready();
+            }
+            Event::Stop => {}
+        }
+    }
+
+    fn configure(&mut self, config: Config) {
+        let outlets = |it: &Config| (it.listen, it.textfile.clone(), it.recording);
+        if outlets(&config) != outlets(&self.config) {
+            self.log.say("listen, textfile and recording change at the next start");
+        }
+        self.unfit_host();
+        self.config = config;
+        self.adopt(self.wards.iter().map(|ward| ward.place.clone()).collect());
+        self.log.say("the configuration is reloaded");
+    }
+
+    /// Puts the host's limits back, so that the next step fits them to what is there now.
+    fn unfit_host(&mut self) {
+        if self.fitted.take().is_some() {
+            self.order(Order::Reset);
+            self.wards.iter_mut().for_each(Ward::reset);
+        }
+    }
+
+    fn ward(&mut self, id: &Id) -> Option<&mut Ward> {
+        self.wards.iter_mut().find(|ward| ward.place.id == *id)
+    }
+
+    fn order(&self, order: Order) {
+        if self.hands.is_some() {
+            self.orders.give(order);
+        }
+    }
+
+    fn survey(&mut self) {
+        self.surveyed = Instant::now();
+        self.surveyor.offer(());
+    }
+
+    /// Makes the wards those of `places`.
+    fn adopt(&mut self, places: Vec<Place>) {
+        let is_gone = |ward: &mut Ward| !places.iter().any(|place| place.id == ward.place.id);
+        for ward in self.wards.extract_if(.., is_gone).collect::<Vec<_>>() {
+            self.log.say(format_args!("{}: let go: it was unmounted or removed", ward.name()));
+            self.order(Order::Queue(ward.place.id.clone(), None));
+            self.order(Order::Cap(ward.place.id, None));
+            self.unfit_host();
+        }
+        for place in places {
+            let alone = Policy { cap: false, queue: false, ..Policy::default() };
+            let policy = self.config.policy(&self.root, &place.device).unwrap_or(alone);
+            if let Some(ward) = self.ward(&place.id) {
+                (ward.place, ward.policy) = (place, policy);
+                continue;
+            }
+            let ward = Ward::new(place, policy);
+            self.log.say(ward.introduction(&self.root));
+            self.wards.push(ward);
+        }
+        self.order(Order::Inspect);
+    }
+
+    /// Takes one sample and acts on it. Returns the time until the next.
+    fn step(&mut self) -> Duration {
+        let sample = self.sampler.sample();
+        let now = self.started.elapsed();
+        if !Arc::ptr_eq(&self.machine, self.sampler.machine()) {
+            self.machine = self.sampler.machine().clone();
+            self.deriver.describe(&self.machine);
+            self.survey();
+        } else if self.surveyed.elapsed() >= SURVEY_PERIOD {
+            self.survey();
+        }
+        if let Some(recorder) = &self.recorder {
+            recorder.push(&self.machine, &sample);
+        }
+        let tick = self.deriver.push(sample);
+        for at in 0..self.wards.len() {
+            let bdi = self.wards[at].place.id.bdi(&self.root);
+            if self.wards[at].sees_change(&bdi) {
+                self.order(Order::Inspect);
+            }
+            for decision in self.wards[at].step(now, &tick, &bdi, self.options.dry_run) {
+                self.carry_out(&self.wards[at], &tick, decision);
+            }
+        }
+        self.fit_host();
+        self.trickle(&tick);
+        self.report(&tick);
+        self.notifier.alive();
+        if tick.host.backlog() >= Some(BUSY) { PERIOD_BUSY } else { PERIOD_IDLE }
+    }
+
+    fn carry_out(&self, ward: &Ward, tick: &Tick, Decision { action, reason }: Decision) {
+        self.log.say(format_args!("{}: {reason}{}", ward.name(), self.dry_mark()));
+        let id = ward.place.id.clone();
+        match action {
+            Action::Cap(cap) => self.order(Order::Cap(id, Some(cap))),
+            Action::Lift => self.order(Order::Cap(id, None)),
+            Action::Shorten(size) => {
+                let speed = ward.speed().or_else(|| tick.device(&ward.place.device.name)?.speed);
+                self.order(Order::Queue(id, Some((size, speed.unwrap_or_default()))));
+            }
+            Action::Restore => self.order(Order::Queue(id, None)),
+            Action::Remember(_) if self.options.dry_run => {}
+            Action::Remember(speed) => {
+                self.scribe.offer((ward.place.clone(), speed));
+            }
+        }
+    }
+
+    /// Where no device can be capped alone, all get the limit that suits the slowest.
+    fn fit_host(&mut self) {
+        if !self.config.host_limits || !self.scope.is_whole_host() {
+            return;
+        }
+        let wards = self.wards.iter().filter(|it| it.policy.cap && it.lacks_strict_limit());
+        let slowest = wards.filter_map(|it| Some((it, it.speed()?))).min_by_key(|it| it.1);
+        let Some((ward, speed)) = slowest else { return };
+        if self.fitted.is_some_and(|then| then.0.max(speed.0) / 2 < then.0.min(speed.0)) {
+            return;
+        }
+        let (name, dry) = (ward.name(), self.dry_mark());
+        self.log.say(format!("host: fitting its limits to {name}, the slowest, at {speed}{dry}"));
+        let goal = Goal { backlog: ward.policy.backlog, host: true, ..Goal::new(speed) };
+        self.order(Order::Host(ward.place.id.clone(), goal));
+        self.fitted = Some(speed);
+    }
+
+    fn trickle(&mut self, tick: &Tick) {
+        if self.options.dry_run {
+            return;
+        }
+        let is_allowed = |name: &str| {
+            let mut places = self.wards.iter().map(|ward| &ward.place);
+            self.scope.is_whole_host()
+                || places.any(|it| *it.device.name == *name && it.id.is_present(&self.root))
+        };
+        let lines = self.trickler.update(&self.config, tick, is_allowed);
+        lines.into_iter().for_each(|line| self.log.say(line));
+    }
+
+    fn dry_mark(&self) -> &'static str {
+        if self.options.dry_run { " (dry run)" } else { "" }
+    }
+
+    /// Counts stalls, and publishes the metrics.
+    fn report(&mut self, tick: &Tick) {
+        for stall in self.stalls.push(tick) {
+            let ward = self.wards.iter_mut().find(|it| it.place.device.name == stall.device);
+            let Some(ward) = ward else { continue };
+            ward.count(&stall);
+            let (device, length) = (printable(&*stall.device), duration(stall.length()));
+            self.log.say(format_args!("{device}: a stall of {length} has ended"));
+        }
+        let mut snapshot = Snapshot { host_limit: tick.host.limit, devices: Vec::new() };
+        for ward in &self.wards {
+            let name = &ward.place.device.name;
+            let is_new = !snapshot.devices.iter().any(|known| known.name == *name);
+            let Some(device) = tick.device(name).filter(|_| is_new) else { continue };
+            let is_stalled = self.stalls.open().iter().any(|stall| stall.device == *name);
+            snapshot.devices.push(ward.metrics(device, is_stalled, self.options.dry_run));
+        }
+        self.exporter.publish(snapshot);
+        self.exporter.take_warning().into_iter().for_each(|line| self.log.say(line));
+    }
+
+    fn finish(self) -> Result<()> {
+        self.notifier.stopping();
+        self.order(Order::Finish);
+        let restored = self.hands.map_or(Ok(Ok(())), JoinHandle::join);
+        self.scribe.flush(PATIENCE);
+        worker::drop_within(PATIENCE, (self.trickler, self.recorder, self.exporter));
+        self.log.say("stopped");
+        self.log.flush(PATIENCE);
+        restored.map_err(|_| anyhow!("settings may be left changed; run `unstall undo`"))?
+    }
+}

@@ -1,0 +1,164 @@
+//! One guarded device: its governor, and what has become of the governor's decisions.
+
+use std::time::Duration;
+
+use unstall_core::{Bytes, Rate};
+use unstall_diagnose::Stall;
+use unstall_host::Root;
+use unstall_text::printable;
+use unstall_timeline::{DeviceTick, Tick};
+use unstall_tune::Bdi;
+
+use super::orders::Part;
+use super::place::Place;
+use crate::law::{Action, Decision, Governor, Observation, Policy};
+use crate::metrics::DeviceMetrics;
+
+pub struct Ward {
+    pub place: Place,
+    /// As configured.
+    pub policy: Policy,
+    governor: Governor,
+    /// The settings that are in other hands.
+    yielded: Vec<Part>,
+    cap: Option<Bytes>,
+    is_queue_short: bool,
+    /// Whether the cap was strict, and its ratio, at the last step.
+    seen: Option<(Option<bool>, Option<u64>)>,
+    stalls: u64,
+    stalled: Duration,
+}
+
+impl Ward {
+    pub fn new(place: Place, policy: Policy) -> Self {
+        Self {
+            governor: Governor::new(policy, place.remembered),
+            place,
+            policy,
+            yielded: Vec::new(),
+            cap: None,
+            is_queue_short: false,
+            seen: None,
+            stalls: 0,
+            stalled: Duration::ZERO,
+        }
+    }
+
+    /// For the log.
+    pub fn name(&self) -> String {
+        printable(&*self.place.device.name)
+    }
+
+    /// One line on what will be done for it.
+    pub fn introduction(&self, root: &Root) -> String {
+        let mut line = format!("{}: guarding", self.name());
+        if let Some(mount) = self.place.device.mounts.first() {
+            line += &format!(" {}", printable(&mount.point));
+        }
+        if !self.policy.cap && !self.policy.queue {
+            return line + "; the configuration leaves its settings alone";
+        }
+        if self.place.id.bdi(root).strict.is_none() {
+            line += "; this kernel cannot cap one device (Linux 6.2 can)";
+        }
+        if let Err(obstacle) = &self.place.queue {
+            line += &format!("; the queue is left alone: {obstacle}");
+        }
+        line
+    }
+
+    pub fn speed(&self) -> Option<Rate> {
+        self.governor.speed()
+    }
+
+    /// Whether the kernel cannot cap this device alone.
+    pub fn lacks_strict_limit(&self) -> bool {
+        matches!(self.seen, Some((None, _)))
+    }
+
+    /// Notes the settings, and says whether they differ from the last ones.
+    pub fn sees_change(&mut self, bdi: &Bdi) -> bool {
+        let now = (bdi.strict, bdi.max_ratio);
+        self.seen.replace(now).is_some_and(|then| then != now)
+    }
+
+    /// In a dry run, the governor is told that its cap is in force.
+    pub fn step(&mut self, now: Duration, tick: &Tick, bdi: &Bdi, is_dry: bool) -> Vec<Decision> {
+        let (Some(device), Some(limit)) = (tick.device(&self.place.device.name), tick.host.limit)
+        else {
+            return Vec::new();
+        };
+        let cap = self.policy.cap && bdi.strict.is_some() && !self.yielded.contains(&Part::Cap);
+        let queue = self.policy.queue && !self.yielded.contains(&Part::Queue);
+        self.governor.set_policy(Policy { cap, queue, ..self.policy });
+        let mut decisions = self.governor.step(&Observation {
+            now,
+            device,
+            limit,
+            cap: if is_dry { self.cap } else { bdi.max_bytes.filter(|_| bdi.strict == Some(true)) },
+            floor: self.place.floor,
+            queue: self.place.queue.as_ref().ok().copied(),
+            seeks: self.place.seeks,
+        });
+        decisions.retain(|decision| {
+            let part = match decision.action {
+                Action::Cap(_) | Action::Lift => Part::Cap,
+                Action::Shorten(_) | Action::Restore => Part::Queue,
+                Action::Remember(_) => return true,
+            };
+            !self.yielded.contains(&part)
+        });
+        for decision in &decisions {
+            match decision.action {
+                Action::Cap(cap) => self.cap = Some(cap),
+                Action::Lift => self.cap = None,
+                Action::Shorten(_) => self.is_queue_short = true,
+                Action::Restore => self.is_queue_short = false,
+                Action::Remember(_) => {}
+            }
+        }
+        decisions
+    }
+
+    /// A decision was not carried out.
+    pub fn missed(&mut self, part: Part) {
+        match part {
+            Part::Cap => self.cap = None,
+            Part::Queue => self.is_queue_short = false,
+        }
+    }
+
+    pub fn has_yielded(&self, part: Part) -> bool {
+        self.yielded.contains(&part)
+    }
+
+    pub fn give_up(&mut self, part: Part) {
+        self.missed(part);
+        self.yielded.push(part);
+    }
+
+    /// Every setting has been put back.
+    pub fn reset(&mut self) {
+        self.governor = Governor::new(self.policy, self.speed());
+        (self.cap, self.is_queue_short) = (None, false);
+    }
+
+    pub fn count(&mut self, stall: &Stall) {
+        self.stalls += 1;
+        self.stalled += stall.length();
+    }
+
+    pub fn metrics(&self, device: &DeviceTick, is_stalled: bool, is_dry: bool) -> DeviceMetrics {
+        DeviceMetrics {
+            name: device.name.clone(),
+            backlog: device.backlog.map(|it| it.bytes),
+            speed: self.speed().or(device.speed),
+            limit: device.limit,
+            cap: self.cap.filter(|_| !is_dry),
+            is_queue_short: self.is_queue_short && !is_dry,
+            is_stalled,
+            stalls: self.stalls,
+            stalled: self.stalled,
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The daemon that keeps each device's backlog near a set time.
+
+pub mod config;
+mod daemon;
+mod law;
+mod metrics;
+mod notify;
+mod trickle;
+
+pub use daemon::{Daemon, Only, Options, Remote};

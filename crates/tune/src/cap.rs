@@ -1,0 +1,93 @@
+//! The cap on one device's backlog.
+
+use unstall_core::Bytes;
+use unstall_diagnose::limits;
+use unstall_settings::{Change, Key};
+use unstall_text::duration;
+use unstall_timeline::DeviceKind;
+
+use crate::advice::{TOLERANCE, is_near, whole_mib};
+use crate::{Advice, Goal, Site};
+
+const COST: &str = "writers wait for the disk sooner, so rewriting a file or a large temporary \
+    one can take several times as long";
+/// The cap is kept as a share of a limit that drifts, so it may sink a little under its floor.
+const DRIFT: f64 = 0.8;
+
+/// `limit` is the host's, once the advice is followed.
+pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice) {
+    let bdi = &site.bdi;
+    let (floor, reason) = floor(site);
+    let wanted = whole_mib(goal.backlog_bytes().max(floor));
+    let work = |size| duration(goal.speed.time_for(size));
+    let change = |path: &str, now: Option<u64>, proposed: u64, why: &str, cost: &str| Change {
+        key: Key::Device {
+            identity: bdi.identity.clone(),
+            name: bdi.name.clone(),
+            path: path.into(),
+        },
+        now: now.map(|now| now.to_string()).unwrap_or_default(),
+        proposed: proposed.to_string(),
+        why: why.into(),
+        cost: cost.into(),
+    };
+    let needless = goal.shrugs_off(limit) || wanted.scale(TOLERANCE) >= limit;
+
+    let (Some(strict), Some(max_bytes)) = (bdi.strict, bdi.max_bytes) else {
+        if goal.host && !needless && bdi.max_ratio.is_some() {
+            let percent = wanted.0.saturating_mul(100).div_ceil(limit.0.max(1));
+            let due = bdi.max_ratio > Some(percent + percent / 2);
+            let why =
+                "this device is slowed from half of the host's limit, leaving room for others";
+            advice.add(due, change("bdi/max_ratio", bdi.max_ratio, percent, why, COST));
+        }
+        return;
+    };
+    // The kernel keeps the cap as a share, so it moves with the host's limit.
+    let cap = max_bytes.scale(limit.0 as f64 / site.memory.limit.0.max(1) as f64);
+    let now = if strict { cap } else { limit };
+    let on_target = strict && is_near(now, wanted) && now >= floor.scale(DRIFT);
+    if site.device.kind == DeviceKind::Fuse && strict && now <= wanted.scale(TOLERANCE) {
+        // That cap also protects the host from a server that never answers, so it is not raised.
+        advice.notes.push(format!("FUSE already caps the backlog at {now}."));
+        return;
+    }
+    if needless && !on_target {
+        if now < wanted && strict && bdi.max_ratio < Some(100) {
+            let why = format!("the cap of {now} blocks writers after only {} of work", work(now));
+            let cost = "a crash can lose more unsynced data";
+            advice.add(true, change("bdi/max_ratio", bdi.max_ratio, 100, &why, cost));
+        } else {
+            let note = format!("No cap is needed: at most {now} piles up, {} of work.", work(now));
+            advice.notes.push(note);
+        }
+        return;
+    }
+    if floor > goal.backlog_bytes() {
+        advice.notes.push(format!("The cap stays at {wanted} or more, because {reason}."));
+    }
+    let why = format!("at most {} of work piles up", work(wanted));
+    let why = if on_target { why } else { format!("{why}, instead of {}", work(now)) };
+    // Written again whenever the host's limit moves, since only then does the share stay right.
+    let due = !on_target || (limit != site.memory.limit && wanted < limit);
+    if due || !needless {
+        advice.add(due, change("bdi/max_bytes", Some(max_bytes.0), wanted.0, &why, COST));
+        let why = "the cap holds even while the host is far from its own limit";
+        let cost = "a copy starts slowly on a device that has been idle";
+        advice.add(!strict, change("bdi/strict_limit", Some(strict.into()), 1, why, cost));
+    }
+}
+
+/// The least cap for this device, and the reason for it.
+pub(crate) fn floor(site: &Site) -> (Bytes, String) {
+    let own = limits::floor(site.device.mounts.iter().map(|mount| mount.fs_type.as_str()));
+    let memory = site.memory;
+    let cgroup = memory.cgroup_on_device;
+    match cgroup.map(|size| (size, limits::floor_for_cgroup(memory.dirtyable, size))) {
+        Some((size, floor)) if floor > own => {
+            (floor, format!("a container of {size} writes here, and gets only a part of it"))
+        }
+        _ if own > limits::FLOOR => (own, "btrfs can hang under less".into()),
+        _ => (own, "less slows ordinary work badly".into()),
+    }
+}
