@@ -1,0 +1,98 @@
+//! What the cache asks of the storage under it.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Names a file. The numbers are the caller's to choose, and are written out in ascending order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId(pub u64);
+
+/// A position in the caller's log. Zero stands for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lsn(pub u64);
+
+/// What a sync found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Synced {
+    /// Every change that had returned before the sync was called is on stable storage.
+    Durable,
+    /// Some writes that no sync had covered are gone, as after the restart of an NFS server.
+    Lost,
+}
+
+/// Storage under a cache.
+///
+/// Calls come from several threads, but never overlap in range, and a file has one sync at a time.
+/// `truncate`, `delete` and `punch` have their file to themselves. A file that does not exist is
+/// empty. Any error but a read's is final for its file, so retry here whatever is worth retrying.
+pub trait Backend: Send + Sync + 'static {
+    /// The length of a file.
+    fn len(&self, file: FileId) -> io::Result<u64>;
+
+    /// Fills `buffer`, with zeros past the end. It holds whole blocks, and is aligned to 4 KiB.
+    fn read(&self, file: FileId, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// Writes all of `data`, which is aligned as for `read`, but may end with the file.
+    ///
+    /// The time that this takes is how the cache learns the speed. So it should return when the
+    /// device has the data, and not when another cache has.
+    fn write(&self, file: FileId, offset: u64, data: &[u8]) -> io::Result<()>;
+
+    /// Makes the file's data, length and name durable.
+    fn sync(&self, file: FileId) -> io::Result<Synced>;
+
+    /// Sets the length. May refuse with [`io::ErrorKind::Unsupported`], having changed nothing.
+    fn truncate(&self, file: FileId, len: u64) -> io::Result<()>;
+
+    /// Removes the file, durably. May refuse as `truncate` may.
+    fn delete(&self, file: FileId) -> io::Result<()>;
+
+    /// Has the effect of writing zeros, without the cost. May refuse as `truncate` may.
+    fn punch(&self, _file: FileId, _range: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// No file can be longer than this. The cache refuses such a write instead of accepting it.
+    fn len_max(&self) -> u64 {
+        i64::MAX.unsigned_abs()
+    }
+
+    /// Whether `sync` may answer [`Synced::Lost`]. Only writes may be lost, and no other change.
+    ///
+    /// The cache then keeps data until it is synced, counts it as backlog, and syncs in the
+    /// background while writing goes on.
+    fn may_lose_writes(&self) -> bool {
+        false
+    }
+}
+
+impl<B: Backend + ?Sized> Backend for Arc<B> {
+    fn len(&self, file: FileId) -> io::Result<u64> {
+        (**self).len(file)
+    }
+    fn read(&self, file: FileId, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        (**self).read(file, offset, buffer)
+    }
+    fn write(&self, file: FileId, offset: u64, data: &[u8]) -> io::Result<()> {
+        (**self).write(file, offset, data)
+    }
+    fn sync(&self, file: FileId) -> io::Result<Synced> {
+        (**self).sync(file)
+    }
+    fn truncate(&self, file: FileId, len: u64) -> io::Result<()> {
+        (**self).truncate(file, len)
+    }
+    fn delete(&self, file: FileId) -> io::Result<()> {
+        (**self).delete(file)
+    }
+    fn punch(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        (**self).punch(file, range)
+    }
+    fn len_max(&self) -> u64 {
+        (**self).len_max()
+    }
+    fn may_lose_writes(&self) -> bool {
+        (**self).may_lose_writes()
+    }
+}

@@ -1,0 +1,69 @@
+//! Choosing a cache's settings.
+
+use std::io;
+use std::time::Duration;
+
+use unstall_core::Bytes;
+
+use crate::backend::{Backend, Lsn};
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::job::Storage;
+
+type Log = dyn Fn(Lsn) -> io::Result<()> + Send + Sync;
+
+/// The settings of a cache that is yet to start. See [`Cache::builder`].
+#[must_use]
+pub struct Builder {
+    pub(crate) config: Config,
+    log: Box<Log>,
+}
+
+impl Builder {
+    pub(crate) fn new(size: Bytes) -> Self {
+        Self { config: Config::new(size), log: Box::new(|_| Ok(())) }
+    }
+
+    /// The unit of caching: a power of two from 512 bytes to 64 KiB. The default is 4 KiB.
+    pub fn block_size(mut self, size: Bytes) -> Self {
+        self.config.block = size;
+        self
+    }
+
+    /// How much of the device's work may be unwritten. The default is 1 s.
+    ///
+    /// Rewritten data may reach four times this, and data is written out at five times this age.
+    /// An engine whose log protects its data can afford far more, and saves writes by it.
+    pub fn backlog(mut self, time: Duration) -> Self {
+        self.config.backlog = time;
+        self
+    }
+
+    /// Finishes each aligned stretch of this size before it starts the next, one write at a time.
+    /// The backlog may then reach two of them, however slow the device is.
+    pub fn erase_block(mut self, size: Bytes) -> Self {
+        self.config.erase_block = Some(size);
+        self
+    }
+
+    /// How many writes the backend gets at once, up to 64. The default is 1, which is kindest to a
+    /// disk's other users. A backend with a long round trip wants more.
+    pub fn writes_in_flight(mut self, count: usize) -> Self {
+        self.config.writes_in_flight = count;
+        self
+    }
+
+    /// Calls `flush` before blocks are written out, with the highest position that
+    /// [`Cache::write_logged`] gave them. It must make the log durable that far.
+    pub fn log(mut self, flush: impl Fn(Lsn) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        self.log = Box::new(flush);
+        self
+    }
+
+    /// Starts the cache's threads. Fails if a setting is out of range, or memory is short.
+    pub fn start(mut self, backend: impl Backend) -> io::Result<Cache> {
+        self.config.len_max = self.config.len_max.min(backend.len_max());
+        self.config.may_lose_writes = backend.may_lose_writes();
+        Cache::start(self.config, Storage { backend: Box::new(backend), log: self.log })
+    }
+}

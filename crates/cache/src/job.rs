@@ -1,0 +1,68 @@
+//! One call to the backend: decided under the lock, and made without it.
+
+use std::io;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use crate::backend::{Backend, FileId, Lsn, Synced};
+use crate::buffer::Buffer;
+
+#[must_use = "the engine waits for every job that it gave out"]
+pub struct Job {
+    pub file: FileId,
+    pub started: Duration,
+    pub work: Work,
+}
+
+/// What to do, with room for the answer.
+pub enum Work {
+    Open { len: u64 },
+    Load { range: Range<u64>, buffer: Buffer },
+    Write { offset: u64, buffer: Buffer, lsn: Lsn },
+    Sync { covers: u64, found: Synced },
+    Reshape(Change),
+}
+
+/// A change that goes straight to the backend.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Truncate(u64),
+    Punch(Range<u64>),
+    Delete,
+}
+
+/// All the code of the caller's that a cache runs.
+pub struct Storage {
+    pub backend: Box<dyn Backend>,
+    pub log: Box<dyn Fn(Lsn) -> io::Result<()> + Send + Sync>,
+}
+
+impl Storage {
+    /// A panic becomes an error, since whoever waits for the job would otherwise wait for ever.
+    pub fn run(&self, job: &mut Job) -> io::Result<()> {
+        catch_unwind(AssertUnwindSafe(|| self.call(job.file, &mut job.work)))
+            .unwrap_or_else(|_| Err(io::Error::other("the backend or the log hook panicked")))
+    }
+
+    fn call(&self, file: FileId, work: &mut Work) -> io::Result<()> {
+        match work {
+            Work::Open { len } => *len = self.backend.len(file)?,
+            Work::Load { range, buffer } => {
+                buffer.reset((range.end - range.start) as usize);
+                self.backend.read(file, range.start, buffer)?;
+            }
+            Work::Write { offset, buffer, lsn } => {
+                if *lsn > Lsn(0) {
+                    (self.log)(*lsn)?;
+                }
+                self.backend.write(file, *offset, buffer)?;
+            }
+            Work::Sync { found, .. } => *found = self.backend.sync(file)?,
+            Work::Reshape(Change::Truncate(len)) => self.backend.truncate(file, *len)?,
+            Work::Reshape(Change::Punch(range)) => self.backend.punch(file, range.clone())?,
+            Work::Reshape(Change::Delete) => self.backend.delete(file)?,
+        }
+        Ok(())
+    }
+}
