@@ -1,0 +1,31 @@
+//! Holding JSON output to its sample of schema 1, in crates/unstall/samples. No sample is rewritten.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../unstall/samples");
+
+/// Every field of the sample `name` is in `output`, with the same type. There may be more.
+#[track_caller]
+pub fn assert_keeps(name: &str, output: &Value) {
+    let text = std::fs::read(format!("{SAMPLES}/{name}.json")).expect("the sample exists");
+    let sample: Value = serde_json::from_slice(&text).expect("the sample is JSON");
+    let lost = Vec::from_iter(&fields("", &sample) - &fields("", output));
+    assert!(lost.is_empty(), "{name} has lost {lost:?}:\n{output:#}");
+    assert_eq!(output["schema"], 1, "{name}");
+}
+
+/// The path of each value, and again with its type. A null promises only that the field is there.
+fn fields(path: &str, value: &Value) -> BTreeSet<String> {
+    let (kind, inner): (_, Vec<_>) = match value {
+        Value::Null => return [path.into()].into(),
+        Value::Bool(_) => ("boolean", vec![]),
+        Value::Number(number) => (if number.is_f64() { "real" } else { "integer" }, vec![]),
+        Value::String(_) => ("string", vec![]),
+        Value::Array(items) => ("array", items.iter().map(|item| ("*", item)).collect()),
+        Value::Object(map) => ("object", map.iter().map(|(key, it)| (key.as_str(), it)).collect()),
+    };
+    let inner = inner.into_iter().flat_map(|(key, value)| fields(&format!("{path}/{key}"), value));
+    inner.chain([path.into(), format!("{path}: {kind}")]).collect()
+}
