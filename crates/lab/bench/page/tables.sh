@@ -1,0 +1,177 @@
+#!/bin/bash
+# Measures one table of docs/performance.md, and prints it. Each is a function `table_NAME`.
+#   BUILD=$PWD/target/release crates/lab/bench/page/tables.sh NAME
+set -euo pipefail
+shopt -s inherit_errexit
+bench=$(dirname "$(realpath "$0")")/..
+# shellcheck source=crates/lab/bench/page/markdown.sh
+. "$bench/page/markdown.sh"
+export UNSTALL_BIN=${BUILD:?name the folder of a release build}/unstall
+PATH=$BUILD:$PATH:/usr/sbin:/sbin
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+readonly TOTAL='Total, × stock' P99='p99, stock'
+
+paced() { lab peers --summary --arm stock,unstall "$@"; }
+
+table_remedies() {
+    lab peers --disk flat --job dd --arm stock,ionice,nocache,direct,cap,unstall |
+        pick Arm=Remedy Total Tail 'As work=Backlog' p99
+}
+
+table_disks() {
+    {
+        paced --job cp
+        paced --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
+    } | merge | pick Disk "$TOTAL" Backlog "$P99" 'p99=p99, paced' "CPU=unstall's CPU" Resident
+}
+
+table_overhead() { lab peers --overhead | tables; }
+
+table_jobs() {
+    {
+        paced --disk flat --job tar,cp-a,rsync,git --size 246M
+        paced --disk seeking --job tar --size 246M
+        paced --disk seeking --job rewrite --size 1000M
+        paced --disk flat --job dd-4m,temporary,mmap,io-uring,children --size 200M
+        paced --disk flat --job random --size 120M
+    } | merge | pick Job Disk Size "$TOTAL" Backlog "$P99" 'p99=p99, paced'
+}
+
+table_small_files() {
+    paced --disk flat --job tar --size 246M | pick Job "CPU=unstall's CPU" Resident
+}
+
+table_raw() { lab disk flat --fs raw -- "$bench/raw.sh" "$UNSTALL_BIN" 200; }
+
+table_share() { lab disk flat -- "$bench/share.sh" "$UNSTALL_BIN" 200; }
+
+table_database() {
+    local run=(lab disk flat --size 8G -- "$bench/checkpoint.sh" "$UNSTALL_BIN")
+    "${run[@]}" >"$work/stock"
+    {
+        label Settings defaults <"$work/stock"
+        "${run[@]}" "$work/stock" | label Settings 'advice followed'
+    } | merge
+    echo
+    echo "The host had \`vm.dirty_expire_centisecs\` at $(</proc/sys/vm/dirty_expire_centisecs); the default is 3000."
+}
+
+# nfs KERNEL VERSION WAY...
+nfs() {
+    lab guest --kernel "$1" --disk 1G@8M "$bench/nfs.sh" 80 "$2" 5ms 100mbit "${@:3}" |
+        grep -v '^| local ' | label Client "Linux $1, NFSv$2"
+}
+
+table_nfs() {
+    {
+        nfs 6.12 3 stock run no_shim no_shim_late library
+        nfs 6.1 4.2 stock run
+    } | merge | pick Client Way 'Of local' 'Backlog, s' 'Longest pause, s'
+}
+
+table_captures() {
+    local way public=nfstrace-eth-ipv4-tcp-nfsv3.pcap
+    bzcat "${UNSTALL_CORPUS:?name the folder of public samples}/pcap/$public.bz2" >"$work/$public"
+    for way in synced stock; do
+        lab guest --kernel 6.12 --disk 1G@8M "$bench/capture/guest.sh" $way |
+            base64 -d | zstd -d >"$work/$way.pcap"
+    done
+    "$bench/capture.sh" "$UNSTALL_BIN" "$work"/{synced.pcap,stock.pcap,"$public"} |
+        pick Capture Size Calls unstall tshark
+}
+
+table_recorders() { "$bench/record.sh" cost "$BUILD" --no-trace | tables; }
+
+table_gaps() {
+    lab disk flat --speed 5M --cap 32M -- "$bench/record.sh" stall "$BUILD" --no-trace
+}
+
+table_sampler() { "$BUILD/examples/sampler" cost; }
+
+table_prediction() { "$BUILD/examples/sampler" drain; }
+
+table_logs() { "$bench/explain.sh" "$UNSTALL_BIN"; }
+
+table_week() {
+    "$BUILD/examples/week" "$work/week" >&2
+    command time -f '%e %M' -o "$work/used" unstall explain "$work/week" --html "$work/page" >&2
+    printf '| Input | Time | Peak resident | Page |\n|---|---:|---:|---:|\n'
+    awk -v bytes="$(stat -c %s "$work/page")" '{
+        printf "| a week of 1 s samples | %.1f s | %d MiB | %d kB |\n", $1, $2 / 1024, bytes / 1000
+    }' "$work/used"
+}
+
+table_verdicts() {
+    "$bench/scenes/capture.sh" "$BUILD" "$work"
+    "$bench/scenes/score.sh" "$BUILD" "$work" | sed -n '/^| Input /,$p'
+}
+
+table_tune() {
+    lab peers --summary --disk flat --job dd --arm stock,tune |
+        pick "$TOTAL" 'Tail, stock' 'Tail=Tail, tuned' "$P99" 'p99=p99, tuned'
+}
+
+table_tune_price() { lab disk flat -- "$bench/tune/price.sh" "$UNSTALL_BIN"; }
+
+# limits CASE [COLUMN...]
+limits() {
+    "$bench/tune/run.sh" "$BUILD" "$1" |
+        pick Linux Limits MiB/s 'Tail s=Tail, s' 'Commit p99 ms=p99, ms' "${@:2}"
+}
+
+table_freeze() { limits freeze; }
+
+table_blocked() { limits blocked 'Writers blocked, mean'; }
+
+table_profiles() { limits profiles; }
+
+table_guard() {
+    {
+        lab peers --summary --job dd --disk flat --arm stock,guard,guard-learned
+        lab peers --summary --job dd --disk seeking,cloud --size 500M --arm stock,guard
+    } | merge | pick Disk Arm "$TOTAL" Tail "$P99" 'p99=p99, guarded'
+}
+
+table_guard_idle() { lab disk flat -- "$bench/guard/idle.sh" "$BUILD"; }
+
+table_guard_speed() { lab disk flat --size 8G -- "$bench/guard/speed.sh" "$BUILD"; }
+
+table_guard_rewrite() { lab disk flat -- "$bench/guard/burst-rewrite.sh" "$BUILD"; }
+
+table_other_disk() {
+    printf '| Arm | p99 of a write, in three runs |\n|---|---:|\n'
+    for _ in 1 2 3; do
+        lab guest --kernel 6.12 --memory 512M --disk 1G@4M --disk 256M@100M "$bench/guard/other-disk.sh"
+    done | sed -n 's/_p99_ms=/ /p' | sort -k1,1r -k2n |
+        awk 'NR % 3 == 1 { least = $2 } NR % 3 == 0 { print "| " $1 " | " least " to " $2 " ms |" }'
+}
+
+table_etcd() {
+    lab disk cloud -- "$bench/guard/etcd.sh" "$UNSTALL_BIN" 400 alone stock guard |
+        pick 'etcd beside' 'p99 ms=fsync p99, ms' 'Put p99 ms=Put p99, ms'
+}
+
+table_writer() {
+    local disk
+    for disk in flat seeking; do lab writer --disk $disk | label Disk $disk; done |
+        merge | pick Disk Arm 'Of the best=Speed, of the best' 'Commit p99=p99'
+}
+
+table_flash() { "$BUILD/examples/cases" flash | tables; }
+
+table_checkpoints() { "$BUILD/examples/cases" checkpoint | tables; }
+
+table_backup() { "$BUILD/examples/cases" backup | tables; }
+
+table_simulation() {
+    cd "$bench"
+    printf '| Simulated | Count |\n|---|---:|\n'
+    UNSTALL_SEEDS=100000 cargo test --release -p unstall-cache --lib sim::the_contract -- --nocapture |
+        grep -oE '"(calls|checkpoints|commits|crashes|faults|server restarts)": [0-9]+' |
+        sed -E 's/"(.*)": (.*)/| \1 | \2 |/'
+}
+
+table_serve() { lab disk flat -- "$bench/serve.sh" "$UNSTALL_BIN"; }
+
+"table_${1:?name a table}"

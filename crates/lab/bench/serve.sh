@@ -1,0 +1,119 @@
+#!/bin/bash
+# unstall serve beside nbdkit and qemu-nbd, each exporting an image on the flat disk. nbdcopy fills
+# the image beside a neighbour who appends 4 KiB and calls fdatasync 20 times a second; waits are
+# timed from when each commit was due. Then fio reads and writes 4 KiB blocks of a cached 16 MiB.
+#   sudo lab disk flat -- crates/lab/bench/serve.sh UNSTALL [ARM...]
+# Arms: unstall, nbdkit, nbdkit-none, qemu-nbd; all by default, which takes under two minutes.
+# Variables: MIB to copy (400), CACHE of unstall (64M), and FIO_SECONDS for each IOPS figure (2).
+# Needs nbdkit, libnbd-bin, qemu-utils, fio, python3 and util-linux-extra.
+set -euo pipefail
+export LC_ALL=C
+unstall=$(realpath "${1:?name the unstall binary}")
+shift
+(($#)) || set -- unstall nbdkit nbdkit-none qemu-nbd
+mib=${MIB:-400} cache=${CACHE:-64M} fio_seconds=${FIO_SECONDS:-2}
+readonly DISK_MIB_PER_S=40 HOT_MIB=16
+image=${LAB_DIR:?run this under lab disk}/image
+work=$(mktemp -dp /dev/shm)
+socket=$work/socket
+uri="nbd+unix:///?socket=$socket"
+trap 'jobs -pr | xargs -r kill; wait; rm -rf "$work"' EXIT
+cd "$work"
+
+fail() {
+    echo "serve.sh: $*" >&2
+    exit 1
+}
+
+# choose ARM: puts the server's command in $command.
+choose() {
+    case $1 in
+    unstall) command=("$unstall" serve "$image" --socket "$socket" --cache "$cache") ;;
+    nbdkit) command=(nbdkit -fU "$socket" file "$image") ;;
+    nbdkit-none) command=(nbdkit -fU "$socket" file "$image" cache=none) ;;
+    qemu-nbd) command=(qemu-nbd -tk "$socket" -e 8 -f raw --cache=writeback "$image") ;;
+    *) fail "$1 is not one of unstall, nbdkit, nbdkit-none and qemu-nbd" ;;
+    esac
+}
+
+# Makes the commits that fall due until the file `stop` is made, and prints their p99 in ms.
+neighbour() {
+    exec python3 - "$LAB_DIR/commits" <<'END'
+import math, os, sys, time
+log = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+open("ready", "w").close()
+due, waits = time.time(), []
+while not waits or not os.path.exists("stop") or due < os.path.getmtime("stop"):
+    time.sleep(max(0, due - time.time()))
+    os.write(log, os.urandom(4096))
+    os.fdatasync(log)
+    waits.append(time.time() - due)
+    due += 0.05
+print(round(1000 * sorted(waits)[math.ceil(0.99 * len(waits)) - 1]))
+END
+}
+
+# await FILE PID: waits until the process has made the file.
+await() {
+    until [[ -e $1 ]]; do
+        [[ -d /proc/$2 ]] || fail "$1 never appeared: $(cat said)"
+        sleep 0.02
+    done
+}
+
+hot_fio() {
+    fio --name=hot --ioengine=nbd --uri="$uri" --bs=4k --size=${HOT_MIB}M --output-format=terse \
+        --output=fio "$@" >/dev/null
+}
+
+flush() { nbdcopy --flush --connections=1 empty "$uri"; }
+
+measure() {
+    local server commits began copied flushed paged resident job cached=()
+    choose "$1"
+    rm -f "$image" "$socket" ready stop
+    fallocate -l $((mib > HOT_MIB ? mib : HOT_MIB))M "$image"
+    sync -f "$LAB_DIR"
+    "${command[@]}" >said 2>&1 &
+    server=$!
+    await "$socket" $server
+    neighbour >p99 &
+    commits=$!
+    await ready $commits
+
+    began=$EPOCHREALTIME
+    nbdcopy source "$uri"
+    copied=$EPOCHREALTIME
+    flush
+    flushed=$EPOCHREALTIME
+    touch stop
+    wait $commits
+    paged=$(fincore -nbo RES "$image")
+
+    hot_fio --rw=randread --iodepth=16 --loops=2
+    for job in read:1 read:16 write:1 write:16; do
+        hot_fio --rw="rand${job%:*}" --iodepth="${job#*:}" --time_based --runtime="$fio_seconds"
+        # Read plus write IOPS, of which one is zero.
+        cached+=("$(awk -F ';' 'NF > 49 { print $8 + $49 }' fio)")
+    done
+    flush
+    resident=$(awk '/^VmHWM/ { print $2 }' /proc/$server/status)
+    kill $server
+    wait $server || fail "$1 ended with $?: $(cat said)"
+
+    awk -v arm="$1" -v p99="$(<p99)" -v ideal="$mib" -v speed=$DISK_MIB_PER_S -v began="$began" \
+        -v copied="$copied" -v flushed="$flushed" 'BEGIN {
+            share = 100 * ideal / speed / (flushed - began)
+            printf "| %s | %d ms | %.1f%% | %.2f s ", arm, p99, share, flushed - copied
+        }'
+    printf '| %d / %d | %d / %d | %d MiB | %d MiB |\n' "${cached[@]}" $((resident >> 10)) \
+        $((paged >> 20))
+}
+
+for arm; do choose "$arm"; done
+head -c "${mib}M" /dev/urandom >source
+touch empty
+echo "| Server | Neighbour p99 | Share of the disk's speed | Closing flush" \
+    '| Read IOPS, depth 1 / 16 | Write IOPS, depth 1 / 16 | Peak memory | Page cache after the copy |'
+echo '|---|---:|---:|---:|---:|---:|---:|---:|'
+for arm; do measure "$arm"; done

@@ -1,0 +1,72 @@
+#!/bin/bash
+# Copies the same data to each stack: stock, under both holds and, if its name ends in +, under the
+# kernel hold alone. Checks every paced copy as it lies on the disk. raid1 needs a second disk.
+# With ++, that hold is firm from the first window, and the writer runs only while the pacer sleeps.
+# This leaves out most of what depends on the speed of emulation.
+# Usage: stacks.sh MIB STACK[+|++]...
+# shellcheck source=crates/lab/guest/copy.sh
+. /lab/copy.sh
+
+make_source "$1"
+shift
+
+# Builds a stack on /dev/vda, and mounts it.
+build() {
+    case $1 in
+    raid1)
+        modprobe raid1
+        mdadm --create /dev/md0 --quiet --run --assume-clean --level 1 --raid-devices 2 \
+            --metadata 1.2 /dev/vda /dev/vdb
+        fresh_fs ext4 /dev/md0 /mnt/disk
+        ;;
+    dm)
+        modprobe dm-mod
+        dmsetup create top --noudevsync --table "0 $(blockdev --getsz /dev/vda) linear /dev/vda 0"
+        fresh_fs ext4 /dev/dm-0 /mnt/disk
+        ;;
+    *) fresh_fs "$1" /dev/vda /mnt/disk ;;
+    esac
+    sync
+}
+
+take_down() {
+    umount /mnt/disk
+    case $1 in
+    raid1) mdadm --quiet --stop /dev/md0 ;;
+    dm) dmsetup remove --noudevsync top ;;
+    esac
+}
+
+# Copies the start of the source, and the rest once the disk stirs. Emulation makes unstall slow to
+# find a writer without the shim, and what is tested here is whether it can then hold it.
+copy_when_seen() {
+    local before
+    before=$(sectors_written vda)
+    exec </tmp/source >/mnt/disk/copy
+    dd bs=64K count=48 status=none
+    while (($(sectors_written vda) < before + 256)); do sleep 0.05; done
+    exec dd bs=64K status=none
+}
+export -f copy_when_seen sectors_written
+
+copy=(cp /tmp/source /mnt/disk/copy)
+run=(unstall run --report /tmp/report.json)
+for argument; do
+    stack=${argument%%+*}
+    build "$stack"
+    peak_backlog "${stack}_stock" "${copy[@]}"
+    rm /mnt/disk/copy
+    sync
+    paced "${stack}_both" vda "${run[@]}" -- "${copy[@]}"
+    is_on_disk /mnt/disk/copy
+    if [[ $argument == *+ ]]; then
+        rm /mnt/disk/copy
+        sync
+        # On one processor, a busy host cannot stop the pacer and leave the writer running.
+        how=(--)
+        [[ $argument != *++ ]] || how=(--backlog 100ms -- chrt --idle 0)
+        paced "${stack}_kernel" vda taskset -c 0 "${run[@]}" --no-shim "${how[@]}" bash -c copy_when_seen
+        is_on_disk /mnt/disk/copy
+    fi
+    take_down "$stack"
+done

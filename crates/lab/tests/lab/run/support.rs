@@ -1,0 +1,78 @@
+//! Disks, data and command lines for the tests of `run`.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use unstall_core::{Bytes, Rate};
+use unstall_lab::{Disk, Model, unstall_binary};
+
+/// The options that choose between both holds and the kernel hold alone.
+pub const HOLDS: [&[&str]; 2] = [&[], &["--no-shim"]];
+pub const NOBODY: u32 = 65534;
+
+pub fn flat(mib_per_s: u64) -> Disk {
+    Disk::builder(Model::flat().with_speed(Rate::mib_per_s(mib_per_s))).start().unwrap()
+}
+
+/// Random data and a copy of unstall, in a folder that every user can read.
+pub struct Kit(TempDir);
+
+impl Kit {
+    pub fn new(size: Bytes) -> Self {
+        let kit = Self(TempDir::new().unwrap());
+        fs::copy(unstall_binary().unwrap(), kit.unstall()).unwrap();
+        let mut noise = File::open("/dev/urandom").unwrap().take(size.0);
+        io::copy(&mut noise, &mut File::create(kit.source()).unwrap()).unwrap();
+        for path in [kit.0.path(), &kit.unstall(), &kit.source()] {
+            fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        }
+        kit
+    }
+
+    pub fn unstall(&self) -> PathBuf {
+        self.0.path().join("unstall")
+    }
+
+    pub fn source(&self) -> PathBuf {
+        self.0.path().join("source")
+    }
+
+    /// `script` under `unstall run`, in `folder`, with the data in `$SOURCE`.
+    pub fn run(&self, options: &[&str], folder: &Path, script: &str) -> Command {
+        let mut command = Command::new(self.unstall());
+        command.arg("run").args(options).args(["--", "sh", "-ec", script]);
+        command.current_dir(folder).env("SOURCE", self.source()).env("LC_ALL", "C");
+        command
+    }
+
+    #[track_caller]
+    pub fn assert_copied(&self, copy: &Path) {
+        assert!(fs::read(copy).unwrap() == fs::read(self.source()).unwrap(), "{copy:?} differs");
+    }
+}
+
+pub fn as_nobody(command: &mut Command) -> &mut Command {
+    command.uid(NOBODY).gid(NOBODY)
+}
+
+/// The exit code and stderr.
+pub fn outcome(output: io::Result<Output>) -> (Option<i32>, String) {
+    let output = output.unwrap();
+    (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+#[track_caller]
+pub fn wait_for(what: &str, mut is_so: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_so() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,6 @@
+//! `unstall serve` on modelled disks, used through other people's NBD clients.
+
+mod backends;
+mod clients;
+mod disks;
+mod support;

@@ -1,0 +1,94 @@
+//! `bench/page.sh`, on a copy of the performance page and with a script in place of `lab`.
+#![allow(clippy::unwrap_used)]
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+const PAGE: &str = include_str!("../../../docs/performance.md");
+const TABLES: &str = include_str!("../bench/page/tables.sh");
+
+/// The exit code, and what became of `page`.
+fn regenerate(page: &str, lab: &str, tables: &[&str]) -> (Option<i32>, String) {
+    regenerate_with(&["lab", "unstall"], page, lab, tables)
+}
+
+/// The same, from a build that holds only `programs`, each of which runs `script`.
+fn regenerate_with(
+    programs: &[&str],
+    page: &str,
+    script: &str,
+    tables: &[&str],
+) -> (Option<i32>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::write(path("page.md"), page).unwrap();
+    for program in programs {
+        fs::write(path(program), format!("#!/bin/sh\n{script}\n")).unwrap();
+        fs::set_permissions(path(program), Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/bench/page.sh"));
+    command.args(tables).env("PAGE", path("page.md")).env("BUILD", folder.path());
+    let code = command.output().unwrap().status.code();
+    let files = fs::read_dir(folder.path()).unwrap().count();
+    assert_eq!(files, programs.len() + 1, "a file was left behind");
+    (code, fs::read_to_string(path("page.md")).unwrap())
+}
+
+/// What comes before a table, the table with its caption, and what comes after it.
+fn split<'a>(page: &'a str, name: &str) -> [&'a str; 3] {
+    let (before, rest) = page.split_once(&format!("<!-- table {name} -->\n")).unwrap();
+    let (table, after) = rest.split_once("<!-- end -->").unwrap();
+    [before, table, after]
+}
+
+#[test]
+fn every_table_has_a_benchmark_and_every_benchmark_a_table() {
+    let between = |text: &'static str, start, end| -> Vec<&str> {
+        text.lines().filter_map(|line| Some(line.strip_prefix(start)?.split_once(end)?.0)).collect()
+    };
+    assert_eq!(between(PAGE, "<!-- table ", " -->"), between(TABLES, "table_", "()"));
+    for part in PAGE.split("<!-- end -->") {
+        let prose = part.split("<!-- table ").next().unwrap();
+        assert!(!prose.contains("\n|"), "a table without markers:{prose}");
+    }
+}
+
+#[test]
+fn a_table_is_replaced_although_an_earlier_one_fails() {
+    let lab = r#"printf 'title\n\n| Arm | Of the best | x | Commit p99 |\n|---|---:|---|---:|\n'
+        echo "| a&b | 9% | y | $3 |"; [ "$1" = writer ]"#;
+    let (code, page) = regenerate(PAGE, lab, &["overhead", "writer"]);
+    assert_eq!(code, Some(1));
+    let ([before, table, after], old) = (split(&page, "writer"), split(PAGE, "writer"));
+    assert_eq!([before, after], [old[0], old[2]]);
+    assert_eq!(
+        table.split_once("\n\nBenchmark `writer`, on Linux ").unwrap().0,
+        "| Disk | Arm | Speed, of the best | p99 |\n|---|---|---:|---:|\n\
+         | flat | a&b | 9% | flat |\n| seeking | a&b | 9% | seeking |"
+    );
+}
+
+#[test]
+fn the_page_stays_as_it_is_after_any_fault() {
+    let table = r"printf '| a |\n|---|\n| 1 |\n'";
+    let unended = PAGE.replacen("<!-- end -->", "", 1);
+    for (page, lab, name, code) in [
+        (PAGE, "true", "overhead", 1),
+        (PAGE, table, "remedies", 1),
+        (PAGE, table, "no_such_table", 2),
+        (&unended, table, "overhead", 2),
+    ] {
+        let (ended, after) = regenerate(page, lab, &[name]);
+        assert_eq!((ended, after == page), (Some(code), true), "{name}");
+    }
+}
+
+#[test]
+fn half_a_build_is_refused() {
+    let table = r"printf '| a |\n|---|\n| 1 |\n'";
+    for program in ["lab", "unstall"] {
+        let (code, page) = regenerate_with(&[program], PAGE, table, &["overhead"]);
+        assert_eq!((code, page == PAGE), (Some(2), true), "only {program}");
+    }
+}

@@ -1,0 +1,58 @@
+//! What the targets share.
+
+use std::fs;
+use std::path::PathBuf;
+
+use unstall_core::Bytes;
+use unstall_diagnose::{diagnose, figures};
+use unstall_import::Options;
+use unstall_report::{Layout, Report};
+use unstall_timeline::Timeline;
+
+/// Everything, without colours.
+pub const LAYOUT: Layout = Layout { columns: 80, is_coloured: false, is_full: true };
+
+/// Does what `unstall explain` does with a file, in every form of output.
+pub fn explain(file: &[u8]) {
+    let options = Options { max_size: Some(Bytes::mib(1)), ..Options::default() };
+    let timeline = match unstall_import::read_from("input", file, &options) {
+        Ok(timeline) => timeline,
+        Err(error) => return assert_printable(&error.to_string()),
+    };
+    report(&timeline);
+}
+
+/// Takes a timeline through the rules to every form of output.
+pub fn report(timeline: &Timeline) {
+    let (diagnosis, figures) = (diagnose(timeline), figures(timeline));
+    let report = Report { timeline, diagnosis: &diagnosis, figures: &figures };
+    assert_printable(&report.text(LAYOUT));
+    assert!(!report.html().contains("<script"), "the page holds a script");
+    assert!(report.json().is_object());
+    report.csv(&mut std::io::sink()).expect("a sink takes everything");
+}
+
+/// Panics if `text` could steer a terminal.
+#[track_caller]
+pub fn assert_printable(text: &str) {
+    let line = text.split('\n').find(|line| line.contains(char::is_control));
+    assert_eq!(line, None, "a control character is printed");
+}
+
+/// A folder of this process's own. A fuzzer that ends runs no destructor, so `fuzz/run` removes it.
+pub fn scratch() -> PathBuf {
+    tempfile::tempdir().expect("a temporary folder").keep()
+}
+
+/// Writes a file and the folders above it.
+pub fn put(path: PathBuf, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().expect("a folder")).expect("a writable folder");
+    fs::write(path, content).expect("a writable file");
+}
+
+/// Puts `new` at the start of a mutator's buffer if it fits, and returns its size.
+pub fn replace(buffer: &mut [u8], new: Option<Vec<u8>>, size_max: usize) -> Option<usize> {
+    let new = new.filter(|new| new.len() <= size_max)?;
+    buffer[..new.len()].copy_from_slice(&new);
+    Some(new.len())
+}
