@@ -58,6 +58,13 @@ impl Disk {
         let counts = fs::read(self.folder.join("queue/iostats")).map_or(true, |on| on != b"0\n");
         File::open(self.folder.join("stat")).ok().filter(|_| counts).map(Meter)
     }
+
+    /// What is in it now. `None` for a device that software makes, such as a loop device: that is
+    /// only taken down once nobody has it open.
+    pub fn medium(&self) -> Option<Medium> {
+        let is_hardware = self.folder.join("device").exists();
+        File::open(self.folder.join("size")).ok().filter(|_| is_hardware).map(Medium)
+    }
 }
 
 /// The folder of the USB device that the disk called `name` is part of. A card reader or a dock has
@@ -74,6 +81,21 @@ pub fn is_removable(root: &Root, name: &str) -> bool {
     root.value(folder.join("removable")) == Some(1)
         || root.text(folder.join("device/type")).is_ok_and(|kind| kind.trim() == "SD")
         || usb_plug(root, name).is_some()
+}
+
+/// A disk, or the card in a reader, that may be pulled out.
+#[derive(Debug)]
+pub struct Medium(File);
+
+impl Medium {
+    /// False for an empty reader, and for a deleted disk even if another has taken its name.
+    pub fn is_there(&self) -> bool {
+        let mut size = [0];
+        match self.0.read_at(&mut size, 0) {
+            Ok(_) => size != *b"0",
+            Err(error) => error.raw_os_error() != Some(libc::ENODEV),
+        }
+    }
 }
 
 /// Reads the counters of one disk.
@@ -119,6 +141,20 @@ impl Counters {
 mod tests {
     use super::*;
     use crate::root::tests::tree;
+
+    #[test]
+    fn only_hardware_has_a_medium_and_an_empty_reader_has_lost_it() {
+        let (_folder, root) = tree(&[
+            ("sys/class/block/sdb/device/type", "0\n"),
+            ("sys/class/block/sdb/size", "2048\n"),
+            ("sys/class/block/loop0/size", "2048\n"),
+        ]);
+        assert!(Disk::named(&root, "loop0").unwrap().medium().is_none());
+        let card = Disk::named(&root, "sdb").unwrap().medium().unwrap();
+        assert!(card.is_there());
+        fs::write(root.join("sys/class/block/sdb/size"), "0\n").unwrap();
+        assert!(!card.is_there());
+    }
 
     #[test]
     fn usb_disks_and_sd_cards_are_removable_whatever_they_say() {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use unstall_core::Bytes;
+use unstall_host::block::Disk;
 use unstall_host::file;
 use unstall_host::memory::Unwritten;
 use unstall_host::mounts::{Mount, Mounts};
@@ -94,6 +95,12 @@ pub fn make_durable(
             }
             match (!hub.is_leased(id)).then(|| file::reopen(path, id)) {
                 Some(Ok(file)) => check(path, file.sync_all()),
+                // A disk that the kernel has given up on is still listed, but cannot be opened.
+                Some(Err(error))
+                    if *is_device && file::is_write_failure(&error) && is_on_hardware(history) =>
+                {
+                    check(path, Err(error));
+                }
                 _ if reach == Reach::Files => reach = Reach::Volumes,
                 _ => {}
             }
@@ -155,6 +162,10 @@ fn open(path: &Path, flags: OFlags) -> io::Result<File> {
 /// A file system that has shut itself down after an error answers so.
 fn is_read_only(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::ReadOnlyFilesystem
+}
+
+fn is_on_hardware(history: &History) -> bool {
+    history.volumes.iter().any(|volume| volume.disk.as_ref().and_then(Disk::medium).is_some())
 }
 
 fn is_local(mount: &Mount) -> bool {

@@ -4,7 +4,7 @@ mod tracked;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{io, mem};
 
@@ -57,6 +57,17 @@ pub struct History {
     /// Whether there were more than those.
     pub has_unnamed: bool,
     pub failures: Vec<Failure>,
+}
+
+impl History {
+    /// The mount points and raw devices that were written to, or failing those the first files.
+    pub fn places(&self) -> Vec<&Path> {
+        let points = self.volumes.iter().filter_map(|volume| Some(&*volume.mount.as_ref()?.point));
+        let named = || self.named.values().map(|(path, is_device)| (&**path, *is_device));
+        let devices = named().filter_map(|(path, is_device)| is_device.then_some(path));
+        let places: Vec<_> = points.chain(devices).collect();
+        if places.is_empty() { named().map(|(path, _)| path).collect() } else { places }
+    }
 }
 
 #[derive(Default)]
@@ -113,10 +124,13 @@ impl Files {
             self.all.insert(id, Tracked::new(id, volume, PathBuf::new()));
         }
         let Some(file) = self.all.get_mut(&id) else { return };
-        if let Some((name, _)) = self.history.named.get_mut(&id) {
-            name.clone_from(&path);
+        // A device keeps its name: /proc adds "(deleted)" to it once the disk has gone.
+        if !file.is_device {
+            if let Some((name, _)) = self.history.named.get_mut(&id) {
+                name.clone_from(&path);
+            }
+            file.path = path;
         }
-        file.path = path;
         if let Access::Open(holder) = access {
             file.holder = Some(holder);
         }

@@ -14,6 +14,7 @@ use crate::flush::{Flusher, Hold};
 use crate::gates::Gates;
 use crate::grip::Grip;
 use crate::hub::{Hub, Mailbox, Stage, Touch, lock};
+use crate::presence::Presence;
 use crate::turns::{Pause, Turns};
 use crate::volume::Kind;
 use crate::{DeviceReport, Options, Unpaced};
@@ -36,6 +37,7 @@ const REWRITE_MEMORY: u32 = 4;
 pub struct Outcome {
     pub report: DeviceReport,
     pub files: History,
+    pub presence: Presence,
 }
 
 pub struct Lane<'a> {
@@ -46,6 +48,7 @@ pub struct Lane<'a> {
     touch: Option<Touch<'a>>,
     gates: Gates<'a>,
     flusher: Flusher,
+    presence: Presence,
     ceiling: Bytes,
     speed: Speed,
     backlog_law: BacklogLaw,
@@ -89,6 +92,7 @@ impl<'a> Lane<'a> {
             touch: None,
             gates: Gates::new(hub.board()),
             flusher: Flusher::new(disk.and_then(Disk::meter)),
+            presence: Presence::of(disk),
             ceiling,
             speed: Speed::default(),
             backlog_law: BacklogLaw::new(options.backlog, ceiling),
@@ -115,6 +119,7 @@ impl<'a> Lane<'a> {
             }
             self.touch = self.touch.take().or_else(|| self.hub.touch());
             if self.touch.is_none() {
+                self.presence.look(false);
                 park_timeout(IDLE_MIN * 5);
                 continue;
             }
@@ -124,7 +129,9 @@ impl<'a> Lane<'a> {
                 self.measure(false);
             }
             let levels = self.levels();
-            if self.is_due(levels) {
+            let is_due = self.is_due(levels);
+            self.presence.look(is_due || (self.files.live() > 0 && levels.backlog > Bytes::ZERO));
+            if is_due {
                 self.gates.attend(true);
                 self.write_window(levels);
                 idle = IDLE_MIN;
@@ -138,8 +145,10 @@ impl<'a> Lane<'a> {
             }
             park_timeout(idle);
         }
+        // The closing sync is still to come, whatever the backlog.
+        self.presence.look(true);
         self.drain();
-        Outcome { report: self.report, files: self.files.history }
+        Outcome { report: self.report, files: self.files.history, presence: self.presence }
     }
 
     /// Writes what is there now. Descendants that outlive the job cannot prolong it.

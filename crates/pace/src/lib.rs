@@ -17,6 +17,7 @@ mod lane;
 mod leases;
 mod ledger;
 mod nfs;
+mod presence;
 mod report;
 mod scout;
 mod shim;
@@ -107,10 +108,11 @@ impl Pacer {
     fn end(self, stage: Stage) -> Report {
         self.hub.dismiss_scout();
         let findings = self.scout.join().unwrap_or_default();
-        let lanes = self.hub.end(stage);
+        let mut lanes = self.hub.end(stage);
         let mut report = Report::new(&findings, &lanes);
         if stage == Stage::Draining {
             durable::make_durable(&self.hub, &findings, &lanes, &self.hints, &mut report);
+            report.note_removals(&mut lanes);
             report.failures.sort_by(|a, b| a.path.cmp(&b.path));
             report.failures.dedup_by(|a, b| a.path == b.path);
         }

@@ -113,7 +113,7 @@ impl<'a> NfsLane<'a> {
         self.let_go();
         // What no stream accounts for went to small files, whose closing has committed it.
         self.history.went_by = self.passed - self.history.seen;
-        Outcome { report: self.report, files: self.history }
+        Outcome { report: self.report, files: self.history, presence: Default::default() }
     }
 
     /// Sends what is due, and ends a complete round. Says whether there is more to do soon.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use unstall_core::{Bytes, Rate};
 
 use crate::lane::Outcome;
+use crate::presence::Fate;
 use crate::scout::Findings;
 
 /// The end of a job.
@@ -51,6 +52,24 @@ impl Report {
             hidden_process: findings.hidden_process.clone(),
         }
     }
+
+    /// Adds the disks that did not stay until the end of the closing sync.
+    pub(crate) fn note_removals(&mut self, lanes: &mut [Outcome]) {
+        for (lane, device) in lanes.iter_mut().zip(&mut self.devices) {
+            match lane.presence.look(false) {
+                Fate::Present => {}
+                Fate::Withdrawn => device.unpaced = Some(Unpaced::Withdrawn),
+                Fate::Lost => {
+                    for path in lane.files.places() {
+                        if !self.failures.iter().any(|known| known.path.starts_with(path)) {
+                            let error = io::Error::from_raw_os_error(libc::ENODEV);
+                            self.failures.push(Failure { path: path.to_owned(), error });
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// One device, during or after a job.
@@ -72,7 +91,7 @@ pub struct DeviceReport {
     pub unpaced: Option<Unpaced>,
 }
 
-/// Why writes were not, or not fully, paced.
+/// Why writes were not, or not fully, paced and made durable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unpaced {
     /// Its write-back is not the page cache's on a local disk.
@@ -87,6 +106,9 @@ pub enum Unpaced {
     /// Holding would have made the job much slower.
     #[error("scattered writes were trickled out but not held, so that they could merge")]
     Scattered,
+    /// The disk was no longer there for the closing sync.
+    #[error("it was removed before the job ended, so its data could not be checked")]
+    Withdrawn,
 }
 
 /// Data that could not be written.

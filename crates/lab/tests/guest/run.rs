@@ -57,14 +57,19 @@ fn a_copy_larger_than_its_cgroup_stays_well_under_the_limit() {
 #[test]
 #[ignore = "guest tier: needs QEMU and Debian's kernels"]
 fn a_disk_that_disappears_is_reported() {
-    let targets =
-        [("vfat", "/mnt/vfat/copy"), ("ext4", "/mnt/ext4/copy"), ("raw", "unstall: /dev/sd")];
-    for boot in on_both_kernels("unplug.sh", &targets.map(|(fs, _)| fs), |guest| guest) {
-        for (fs, path) in targets {
+    let cases = ["vfat", "ext4", "raw", "waiting", "offline", "finished"];
+    let raw = "unstall: /dev/sd";
+    let paths = ["/mnt/vfat/copy", "/mnt/ext4/copy", raw, raw, raw];
+    for boot in on_both_kernels("unplug.sh", &cases, |guest| guest) {
+        assert_eq!(boot.outcome.figure("finished_status").unwrap(), 0);
+        assert_eq!(boot.note("finished"), None);
+        assert!(boot.note("finished_note").unwrap().contains("removed before the job ended"));
+        for (fs, path) in cases.into_iter().zip(paths) {
             assert_eq!(boot.outcome.figure(&format!("{fs}_status")).unwrap(), 125, "{fs}");
             let said = boot.note(fs).unwrap();
             assert!(said.contains(path) && said.contains("could not be written"), "{said}");
         }
+        assert!(!boot.outcome.output.contains("(deleted)"));
     }
 }
 

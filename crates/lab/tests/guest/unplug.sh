@@ -1,6 +1,10 @@
 #!/bin/bash
-# Pulls out a slow SCSI disk, as a USB stick is, in the middle of a copy whose command reports success
-# whatever happens. Reports each status and what unstall said. Usage: unplug.sh FS...
+# Pulls out a slow SCSI disk, as a USB stick is, under commands that report success whatever happens.
+# Reports each status and what unstall said. Usage: unplug.sh CASE...
+#   vfat, ext4, raw   in the middle of a copy
+#   waiting           raw, while the writer waits for input and no window is under way
+#   offline           the same, but the dead disk stays listed
+#   finished          by the job itself, once it has unmounted the disk
 # shellcheck source=crates/lab/guest/copy.sh
 . /lab/copy.sh
 
@@ -23,27 +27,64 @@ plug() {
     until [[ -b /dev/$disk ]]; do sleep 0.1; done
 }
 
-for fs; do
-    plug
-    target=/dev/$disk
-    if [[ $fs != raw ]]; then
-        fresh_fs "$fs" "$target" "/mnt/$fs"
-        target=/mnt/$fs/copy
-        sync
-    fi
+disable() {
+    echo offline >"/sys/block/$disk/device/state"
+}
+
+pull() {
+    disable
+    echo 1 >"/sys/block/$disk/device/delete"
+}
+
+# start SCRIPT: runs SCRIPT under unstall, as $job.
+start() {
+    timeout -s KILL 60 unstall run --report /tmp/report.json -- sh -c "$1; true" 2>/tmp/said &
+    job=$!
+}
+
+# pull_during_copy TARGET
+pull_during_copy() {
     echo 64 >"/sys/block/$disk/queue/max_sectors_kb"
     delay 20000000
-    goal=$(($(sectors_written "$disk") + 4096))
-    timeout -s KILL 60 unstall run -- \
-        sh -c "dd if=/tmp/source of=$target conv=notrunc bs=128K 2>/dev/null; true" 2>/tmp/said &
-    job=$!
+    local goal=$(($(sectors_written "$disk") + 4096))
+    start "dd if=/tmp/source of=$1 conv=notrunc bs=128K 2>/dev/null"
     while (($(sectors_written "$disk") < goal)); do sleep 0.1; done
-    echo offline >"/sys/block/$disk/device/state"
-    echo 1 >"/sys/block/$disk/device/delete"
+    pull
+}
+
+# while_writer_waits CMD
+while_writer_waits() {
+    rm -f /tmp/written /tmp/pulled
+    mkfifo /tmp/written /tmp/pulled
+    start "{ head -c 8192 /tmp/source; sleep 2; echo >/tmp/written; cat /tmp/pulled; } |
+        dd of=/dev/$disk bs=4K 2>/dev/null"
+    read -r </tmp/written
+    "$1"
+    : >/tmp/pulled
+}
+
+for name; do
+    plug
+    case $name in
+    raw) pull_during_copy "/dev/$disk" ;;
+    waiting) while_writer_waits pull ;;
+    offline) while_writer_waits disable ;;
+    finished)
+        fresh_fs ext4 "/dev/$disk" /mnt/disk
+        start "cp /tmp/source /mnt/disk; umount /mnt/disk; sleep 2
+            echo 1 >/sys/block/$disk/device/delete"
+        ;;
+    *)
+        fresh_fs "$name" "/dev/$disk" "/mnt/$name"
+        sync
+        pull_during_copy "/mnt/$name/copy"
+        ;;
+    esac
     status=0
-    wait $job || status=$?
-    figure "${fs}_status" $status
-    sed "s/^/$fs: /" /tmp/said
-    [[ $fs == raw ]] || umount "/mnt/$fs"
+    wait "$job" || status=$?
+    figure "${name}_status" $status
+    sed "s/^/$name: /" /tmp/said
+    sed -n "s/.*\"note\": /${name}_note: /p" /tmp/report.json
+    [[ ! -d /mnt/$name ]] || umount "/mnt/$name"
     echo -1 >$driver/add_host
 done

@@ -9,7 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use unstall_core::Bytes;
 use unstall_host::{Root, memory};
-use unstall_pace::{DeviceReport, Failure, Report};
+use unstall_pace::{DeviceReport, Failure, Report, Unpaced};
 use unstall_text::{duration, printable, shell_words};
 
 use super::Args;
@@ -111,6 +111,7 @@ fn paced(device: &DeviceReport, least: Bytes, drained: bool) -> Option<String> {
     let (name, is_measured) = (printable(&device.name), *written >= Bytes::mib(1));
     let head = match (drained, *written, *backlog) {
         (_, Bytes::ZERO, Bytes::ZERO) => return None,
+        _ if device.unpaced == Some(Unpaced::Withdrawn) => format!("{written} sent to {name}"),
         (true, ..) => format!("{} safely on {name}", least.max(*written)),
         (false, ..) => format!("{written} on {name} and {backlog} still to be written"),
     };
@@ -246,6 +247,19 @@ mod tests {
         assert!(said(&report, false).is_empty());
         let flushed_by_close = Report { seen: Some(Bytes::mib(440)), ..report };
         assert!(said(&flushed_by_close, true)[0].starts_with("440 MiB safely on sdb"));
+    }
+
+    #[test]
+    fn data_is_not_called_safe_on_a_disk_that_left_before_the_closing_sync() {
+        let devices = vec![DeviceReport {
+            name: "sdb".into(),
+            written: Bytes::mib(400),
+            unpaced: Some(Unpaced::Withdrawn),
+            ..Default::default()
+        }];
+        let lines = said(&Report { devices, ..Default::default() }, true);
+        assert_eq!(lines[0], "400 MiB sent to sdb; 10.0 s");
+        assert!(lines[1].starts_with("sdb: it was removed before the job ended"), "{lines:?}");
     }
 
     #[test]
