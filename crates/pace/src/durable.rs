@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use unstall_core::Bytes;
 use unstall_host::block::Disk;
-use unstall_host::file;
 use unstall_host::memory::Unwritten;
 use unstall_host::mounts::{Mount, Mounts};
+use unstall_host::{DeviceNumber, file};
 
 use crate::files::History;
 use crate::hub::Hub;
@@ -97,7 +97,9 @@ pub fn make_durable(
                 Some(Ok(file)) => check(path, file.sync_all()),
                 // A disk that the kernel has given up on is still listed, but cannot be opened.
                 Some(Err(error))
-                    if *is_device && file::is_write_failure(&error) && is_on_hardware(history) =>
+                    if *is_device
+                        && file::is_write_failure(&error)
+                        && is_hardware(hub, id.device) =>
                 {
                     check(path, Err(error));
                 }
@@ -164,8 +166,8 @@ fn is_read_only(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::ReadOnlyFilesystem
 }
 
-fn is_on_hardware(history: &History) -> bool {
-    history.volumes.iter().any(|volume| volume.disk.as_ref().and_then(Disk::medium).is_some())
+fn is_hardware(hub: &Hub, device: DeviceNumber) -> bool {
+    Disk::numbered(&hub.root, device).is_some_and(|disk| disk.medium().is_some())
 }
 
 fn is_local(mount: &Mount) -> bool {

@@ -10,6 +10,7 @@ use std::{io, mem};
 
 use unstall_core::Bytes;
 use unstall_host::file::FileId;
+use unstall_host::mounts::Mounts;
 
 pub use self::tracked::Handle;
 use self::tracked::{Look, Tracked};
@@ -60,6 +61,16 @@ pub struct History {
 }
 
 impl History {
+    pub fn has_raw_device(&self) -> bool {
+        self.named.values().any(|&(_, is_device)| is_device)
+    }
+
+    /// Whether any file system that was written to is still mounted.
+    pub fn is_mounted(&self, mounts: &Mounts) -> bool {
+        let mut own = self.volumes.iter().filter_map(|volume| volume.mount.as_ref());
+        own.any(|own| mounts.iter().any(|mount| mount.device == own.device))
+    }
+
     /// The mount points and raw devices that were written to, or failing those the first files.
     pub fn places(&self) -> Vec<&Path> {
         let points = self.volumes.iter().filter_map(|volume| Some(&*volume.mount.as_ref()?.point));

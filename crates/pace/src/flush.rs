@@ -60,7 +60,7 @@ impl Flusher {
         self.strikes.is_out()
     }
 
-    fn counters(&self) -> Option<Counters> {
+    pub fn counters(&self) -> Option<Counters> {
         self.meter.as_ref()?.read()
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use unstall_core::{BacklogLaw, Bytes, Pattern, Rate, Speed, WindowGoal, WindowLaw};
 use unstall_host::block::{Counters, Disk};
+use unstall_host::mounts::Mounts;
 
 use crate::budget::Budget;
 use crate::files::{Files, History};
@@ -29,6 +30,8 @@ const RECOUNT_INTERVAL: Duration = Duration::from_millis(50);
 const LEAD: Duration = Duration::from_micros(800);
 const IDLE_MIN: Duration = Duration::from_millis(1);
 const IDLE_MAX: Duration = Duration::from_millis(500);
+/// While a raw disk is in use, so that an eject after the close is not taken for an accident.
+const IDLE_RAW_MAX: Duration = Duration::from_millis(16);
 /// A job counts as rewriting until it has not for this many times the target.
 const REWRITE_MEMORY: u32 = 4;
 
@@ -119,7 +122,7 @@ impl<'a> Lane<'a> {
             }
             self.touch = self.touch.take().or_else(|| self.hub.touch());
             if self.touch.is_none() {
-                self.presence.look(false);
+                self.presence.look(&self.hub.root, self.is_raw_in_use());
                 park_timeout(IDLE_MIN * 5);
                 continue;
             }
@@ -130,7 +133,9 @@ impl<'a> Lane<'a> {
             }
             let levels = self.levels();
             let is_due = self.is_due(levels);
-            self.presence.look(is_due || (self.files.live() > 0 && levels.backlog > Bytes::ZERO));
+            let is_raw_in_use = !is_due && self.is_raw_in_use();
+            let is_waiting = self.files.live() > 0 && levels.backlog > Bytes::ZERO;
+            self.presence.look(&self.hub.root, is_due || is_raw_in_use || is_waiting);
             if is_due {
                 self.gates.attend(true);
                 self.write_window(levels);
@@ -143,12 +148,26 @@ impl<'a> Lane<'a> {
             if idle > IDLE_MIN * 8 || levels.backlog < levels.allowed.scale(0.125) {
                 self.backlog_law.caught_up();
             }
-            park_timeout(idle);
+            park_timeout(if is_raw_in_use { idle.min(IDLE_RAW_MAX) } else { idle });
         }
-        // The closing sync is still to come, whatever the backlog.
-        self.presence.look(true);
+        self.presence.look(&self.hub.root, self.presence.is_watched() && self.awaits_sync());
         self.drain();
         Outcome { report: self.report, files: self.files.history, presence: self.presence }
+    }
+
+    /// No mount is left to report a raw disk's loss, and its last `close` flushes without a word.
+    fn is_raw_in_use(&self) -> bool {
+        let is_busy = || self.flusher.counters().is_some_and(|now| now.in_flight > 0);
+        self.presence.is_watched()
+            && self.files.history.has_raw_device()
+            && (self.files.live() > 0 || is_busy())
+    }
+
+    /// Whether the closing sync has anything to do on this disk.
+    fn awaits_sync(&self) -> bool {
+        let history = &self.files.history;
+        history.has_raw_device()
+            || history.is_mounted(&Mounts::read(&self.hub.root).unwrap_or_default())
     }
 
     /// Writes what is there now. Descendants that outlive the job cannot prolong it.

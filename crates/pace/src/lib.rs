@@ -112,7 +112,7 @@ impl Pacer {
         let mut report = Report::new(&findings, &lanes);
         if stage == Stage::Draining {
             durable::make_durable(&self.hub, &findings, &lanes, &self.hints, &mut report);
-            report.note_removals(&mut lanes);
+            report.note_removals(&self.hub.root, &mut lanes);
             report.failures.sort_by(|a, b| a.path.cmp(&b.path));
             report.failures.dedup_by(|a, b| a.path == b.path);
         }

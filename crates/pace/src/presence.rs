@@ -4,9 +4,11 @@
 //! without one, and nothing is left to open for the closing sync. Yet a job may also detach a disk
 //! that it has finished with, so what counts is what was going on at the last sight of it.
 
+use unstall_host::Root;
 use unstall_host::block::{Disk, Medium};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The worst that has happened to any disk of one name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
     #[default]
     Present,
@@ -18,6 +20,8 @@ pub enum Fate {
 
 #[derive(Debug, Default)]
 pub struct Presence {
+    /// `None` unless it is hardware.
+    name: Option<String>,
     medium: Option<Medium>,
     was_writing: bool,
     fate: Fate,
@@ -25,17 +29,24 @@ pub struct Presence {
 
 impl Presence {
     pub fn of(disk: Option<&Disk>) -> Self {
-        Self { medium: disk.and_then(Disk::medium), ..Self::default() }
+        let (name, medium) =
+            disk.and_then(|disk| Some((disk.name.clone(), disk.medium()?))).unzip();
+        Self { name, medium, ..Self::default() }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.name.is_some()
     }
 
     /// Looks for the disk. `is_writing` holds from now until the next look.
-    pub fn look(&mut self, is_writing: bool) -> Fate {
-        self.note(self.medium.as_ref().is_none_or(Medium::is_there), is_writing)
-    }
-
-    fn note(&mut self, is_there: bool, is_writing: bool) -> Fate {
-        if self.fate == Fate::Present && !is_there {
-            self.fate = if self.was_writing { Fate::Lost } else { Fate::Withdrawn };
+    pub fn look(&mut self, root: &Root, is_writing: bool) -> Fate {
+        if self.medium.take_if(|medium| !medium.is_there()).is_some() {
+            self.fate = self.fate.max(if self.was_writing { Fate::Lost } else { Fate::Withdrawn });
+        }
+        // The job may go on with another stick, which gets the same name.
+        if let Some(name) = self.name.as_ref().filter(|_| is_writing && self.medium.is_none()) {
+            let medium = Disk::named(root, name).and_then(|disk| disk.medium());
+            self.medium = medium.filter(Medium::is_there);
         }
         self.was_writing = is_writing;
         self.fate
@@ -44,19 +55,33 @@ impl Presence {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
-    fn after(looks: &[(bool, bool)]) -> Option<Fate> {
-        let mut presence = Presence::default();
-        looks.iter().map(|&(is_there, is_writing)| presence.note(is_there, is_writing)).last()
+    /// Each look is a card reader's size, and whether the job is writing.
+    fn after(looks: &[(&str, bool)]) -> Option<Fate> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::at(folder.path());
+        let size = root.join("sys/class/block/sdb/size");
+        fs::create_dir_all(root.join("sys/class/block/sdb/device")).unwrap();
+        fs::write(&size, "2048").unwrap();
+        let mut presence = Presence::of(Disk::named(&root, "sdb").as_ref());
+        let mut fate = None;
+        for &(sectors, is_writing) in looks {
+            fs::write(&size, sectors).unwrap();
+            fate = Some(presence.look(&root, is_writing));
+        }
+        fate
     }
 
     #[test]
-    fn the_last_sight_of_a_disk_decides_its_fate_for_good() {
-        let (writing, idle, gone) = ((true, true), (true, false), (false, true));
+    fn the_last_sight_of_each_card_decides_and_the_worst_stands() {
+        let (writing, idle, gone) = (("2048", true), ("2048", false), ("0", true));
         assert_eq!(after(&[writing, idle]), Some(Fate::Present));
         assert_eq!(after(&[idle, writing, gone]), Some(Fate::Lost));
-        assert_eq!(after(&[writing, gone, idle, gone]), Some(Fate::Lost));
         assert_eq!(after(&[writing, idle, gone, gone]), Some(Fate::Withdrawn));
+        assert_eq!(after(&[idle, gone, writing, gone]), Some(Fate::Lost));
+        assert_eq!(after(&[writing, gone, writing, idle, gone]), Some(Fate::Lost));
     }
 }

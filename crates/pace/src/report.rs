@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use unstall_core::{Bytes, Rate};
+use unstall_host::Root;
 
 use crate::lane::Outcome;
 use crate::presence::Fate;
@@ -54,9 +55,9 @@ impl Report {
     }
 
     /// Adds the disks that did not stay until the end of the closing sync.
-    pub(crate) fn note_removals(&mut self, lanes: &mut [Outcome]) {
+    pub(crate) fn note_removals(&mut self, root: &Root, lanes: &mut [Outcome]) {
         for (lane, device) in lanes.iter_mut().zip(&mut self.devices) {
-            match lane.presence.look(false) {
+            match lane.presence.look(root, false) {
                 Fate::Present => {}
                 Fate::Withdrawn => device.unpaced = Some(Unpaced::Withdrawn),
                 Fate::Lost => {
