@@ -52,7 +52,7 @@ fn stacks_resolve_and_count_once(boot: &Boot) {
 
 fn root_sees_the_backlog_and_the_pauses(boot: &Boot) {
     let (ticks, kernel) = (ticks(boot, "flood"), boot.kernel);
-    let total = |of: &dyn Fn(&Value) -> f64| ticks[1..].iter().map(of).sum::<f64>();
+    let total = |of: &dyn Fn(&Value) -> f64| ticks.iter().map(of).sum::<f64>();
     assert!(ticks.iter().all(|tick| device(tick, "vda")["backlog_is_estimate"] == false));
     let own = total(&|tick| number(&device(tick, "vda")["backlog_bytes"]));
     let all = total(&|t| number(&t["host"]["dirty_bytes"]) + number(&t["host"]["writeback_bytes"]));
@@ -65,11 +65,7 @@ fn root_sees_the_backlog_and_the_pauses(boot: &Boot) {
     });
     let devices = total(&|tick| number(&device(tick, "vda")["paused_s"]));
     assert!(writers > 0.0, "Linux {kernel}: the writer was never paused");
-    // A scan that is late reports its pauses in a later tick.
-    assert!(
-        (0.25..4.0).contains(&(writers / devices)),
-        "Linux {kernel}: {writers} s, not {devices} s"
-    );
+    assert!((writers - devices).abs() < 0.001, "Linux {kernel}: {writers} s, not {devices} s");
     assert!(ticks[1..].iter().all(|tick| device(tick, "md0")["paused_s"] == 0.0), "{kernel}");
 }
 

@@ -8,15 +8,6 @@ shopt -s nullglob
 tracing=/sys/kernel/tracing
 watch=(unstall watch --json --interval 250ms)
 
-# eventually CMD...: waits until CMD succeeds.
-eventually() {
-    local deadline=$((SECONDS + 60))
-    until "$@"; do
-        ((SECONDS < deadline)) || fail "never true: $*"
-        sleep 0.1
-    done
-}
-
 has_instances() {
     local all=("$tracing"/instances/unstall-*)
     ((${#all[@]} == $1))
@@ -26,6 +17,15 @@ has_ticks() { (($(wc -l <"$1") >= $2)); }
 
 # more_ticks SCENE N: waits for N ticks from now.
 more_ticks() { eventually has_ticks "$1" $(($(wc -l <"$1") + $2)); }
+
+is_stopped() { [[ $(ps -o state= -p "$1") == T ]]; }
+
+# paused_ms PATTERN: the sum of the pauses of the flood that match PATTERN, a Perl expression.
+paused_ms() { grep -oP "$1" flood | awk '{ sum += $1 } END { printf "%.0f\n", sum * 1000 }'; }
+device_ms() { paused_ms '"name":"vda","paused_s":\K[0-9.]+'; }
+waiters_ms() { paused_ms '"paused_s":\K[0-9.]+(?=,"process")'; }
+has_paused() { (($(device_ms) > 0)); }
+has_named_every_pause() { (($(waiters_ms) >= $(device_ms))); }
 
 # start SCENE [WRAPPER...]: starts to watch, as process $watcher, and waits for the first tick.
 start() {
@@ -81,10 +81,17 @@ figure writer "$writer"
 start user setpriv --reuid 65534 --regid 65534 --clear-groups
 user=$watcher
 start flood
-eventually grep -q '"paused_s":0\.[0-9]*[1-9]' flood
+eventually has_paused
 more_ticks flood 6
 stop TERM "$user"
+# A late scan names who was paused some ticks after the device has counted it: let it catch up.
+kill -STOP "$writer"
+eventually is_stopped "$writer"
+more_ticks flood 2
+eventually has_named_every_pause
+more_ticks flood 1
 stop KILL "$watcher"
+kill -CONT "$writer"
 eventually has_instances 0
 
 # Other events overrun the buffer while nobody reads it.
