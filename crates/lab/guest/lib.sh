@@ -14,9 +14,10 @@ figure() {
     echo "$1=$2"
 }
 
-# eventually CMD...: repeats CMD until it succeeds, and ends the script if it never does.
+# eventually CMD...: repeats CMD until it succeeds, and ends the script after $patience_s seconds.
+patience_s=90
 eventually() {
-    local end=$((SECONDS + 90))
+    local end=$((SECONDS + patience_s))
     until "$@"; do
         ((SECONDS < end)) || fail "never true: $*"
         sleep 0.3

@@ -6,13 +6,7 @@
 cd /tmp
 trap '(($? == 0)) || { tail -n 20 guard*.log; cat "/proc/${guard:-1}"/task/*/stack; }' EXIT
 
-eventually() {
-    local deadline=$((SECONDS + 40))
-    until "$@"; do
-        ((SECONDS < deadline)) || fail "never true: $*"
-        sleep 0.2
-    done
-}
+patience_s=40
 
 has_lines() { (($(wc -l <"$1") >= $2)); }
 more_ticks() { eventually has_lines ticks $(($(wc -l <ticks) + $1)); }

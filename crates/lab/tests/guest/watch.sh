@@ -5,6 +5,7 @@
 . /lab/lib.sh
 shopt -s nullglob
 
+patience_s=60
 tracing=/sys/kernel/tracing
 watch=(unstall watch --json --interval 250ms)
 
