@@ -10,7 +10,7 @@ use unstall_host::Root;
 use unstall_settings::speeds::Speeds;
 use unstall_settings::{Identity, Owner, Store};
 
-/// The machine that crates/settings/samples were written on, and a file that is no setting.
+/// The machine that crates/machine/settings/samples were written on, and a file that is no setting.
 const MACHINE: [(&str, &str); 8] = [
     ("proc/sys/kernel/random/boot_id", "b"),
     ("proc/sys/vm/dirty_bytes", "0"),

@@ -17,7 +17,7 @@ use unstall_text::shell_words;
 use self::sample::assert_keeps;
 
 /// A machine and a sample with every field, in the middle of a stall.
-const WHOLE: &str = include_str!("../../../recording/tests/version-1-whole.json");
+const WHOLE: &str = include_str!("../../../evidence/recording/tests/version-1-whole.json");
 /// It means something to a terminal, a shell, a page and a spreadsheet.
 const ODD: &str = "=\x1b[2J\u{9b}\u{202e}\r\nforged';touch ran;'<blink>\",$(touch ran)";
 

@@ -1,15 +1,21 @@
 //! Holding JSON output to its sample of schema 1, in crates/unstall/samples. No sample is rewritten.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../unstall/samples");
+/// The folder of samples, whichever crate's test includes this file.
+fn samples() -> PathBuf {
+    let above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let mut candidates = above.map(|folder| folder.join("unstall/samples"));
+    candidates.find(|folder| folder.is_dir()).expect("the samples are in the workspace")
+}
 
 /// Every field of the sample `name` is in `output`, with the same type. There may be more.
 #[track_caller]
 pub fn assert_keeps(name: &str, output: &Value) {
-    let text = std::fs::read(format!("{SAMPLES}/{name}.json")).expect("the sample exists");
+    let text = std::fs::read(samples().join(format!("{name}.json"))).expect("the sample exists");
     let sample: Value = serde_json::from_slice(&text).expect("the sample is JSON");
     let lost = Vec::from_iter(&fields("", &sample) - &fields("", output));
     assert!(lost.is_empty(), "{name} has lost {lost:?}:\n{output:#}");

@@ -1,6 +1,6 @@
 //! A packet capture in each form of a report.
 
-#[path = "../../unstall/tests/outputs/sample.rs"]
+#[path = "../../../unstall/tests/outputs/sample.rs"]
 mod sample;
 
 use std::time::Duration;

@@ -16,7 +16,7 @@ use unstall_timeline::Timeline;
 
 /// The corpus's folder.
 fn corpus() -> Option<PathBuf> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/corpus");
     let folder = std::env::var_os("UNSTALL_CORPUS").map_or_else(beside, PathBuf::from);
     if !folder.is_dir() {
         eprintln!("skipped: there is no corpus in {}", folder.display());

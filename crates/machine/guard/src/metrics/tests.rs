@@ -14,7 +14,7 @@ use super::*;
 
 const GET: &str = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n";
 const LOOPBACK: &str = "127.0.0.1:0";
-const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging");
+const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../packaging");
 
 fn device(name: &str) -> DeviceMetrics {
     DeviceMetrics {

@@ -6,7 +6,7 @@ use unstall_timeline::MountInfo;
 
 use super::*;
 
-const EXAMPLE: &str = include_str!("../../../../packaging/guard.toml");
+const EXAMPLE: &str = include_str!("../../../../../packaging/guard.toml");
 
 /// The example, with every setting that it shows in force.
 fn uncommented() -> String {
