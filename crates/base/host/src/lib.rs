@@ -12,6 +12,8 @@ pub mod mounts;
 pub mod process;
 mod root;
 mod slot;
+#[doc(hidden)]
+pub mod storage;
 
 pub use root::{DeviceNumber, Root};
 pub use slot::Slot;

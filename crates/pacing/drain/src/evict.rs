@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use unstall_core::Bytes;
 use unstall_host::file::{self, FileId, Status};
 use unstall_host::mounts::Mounts;
+use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root, process};
 
 use crate::{Figure, Scope};
@@ -49,7 +50,7 @@ pub fn evict(root: &Root, path: &Path) -> io::Result<Evicted> {
         // On overlayfs the count is of the overlay's own pages, and it has none.
         counted: mounts
             .containing(&path)
-            .is_none_or(|mount| mount.fs_type != "overlay")
+            .is_none_or(|mount| Storage::of(mount) != Storage::Overlay)
             .then_some((Bytes::ZERO, Bytes::ZERO)),
         report: Evicted::default(),
     };

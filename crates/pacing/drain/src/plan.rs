@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 use unstall_host::block::{Disk, is_removable};
 use unstall_host::mounts::{Mount, Mounts};
+use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root, process};
 
 use crate::step::{Action, Step};
@@ -69,10 +70,9 @@ impl Target {
     }
 
     fn diskless(mount: &Mount) -> Self {
-        let kind = match mount.fs_type.as_str() {
-            _ if mount.is_memory() => Kind::Memory,
-            _ if mount.device.is_block() => Kind::Fixed,
-            "bcachefs" | "btrfs" | "overlay" | "ubifs" | "zfs" => Kind::Fixed,
+        let kind = match Storage::of(mount) {
+            Storage::Memory => Kind::Memory,
+            storage if storage.is_local() => Kind::Fixed,
             _ => Kind::Remote,
         };
         Self::new(&mount.fs_type, kind)
@@ -202,7 +202,7 @@ impl Plan {
             Some(way) => Step { action: Action::FileSystem, path: way.to_owned() },
             None => Step { action: Action::Hidden, path },
         });
-        if mount.fs_type == "fuseblk" {
+        if Storage::of(mount) == Storage::FuseBlock {
             // Its server writes to the page cache of the device.
             target.cover_nodes(Node::path);
         }
