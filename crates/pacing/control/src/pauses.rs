@@ -1,0 +1,84 @@
+//! Leaving the device to others between two windows.
+//!
+//! A commit is a chain of requests, each sent when the last is done. With windows back to back,
+//! every link waits for one; with a pause after the first, the whole chain waits for one.
+//!
+//! Each window earns the neighbours some time. A pause spends it, and ends early once the device
+//! falls quiet, so the job takes whatever a light neighbour leaves.
+
+use std::time::Duration;
+
+use unstall_core::Share;
+
+use crate::Neighbours;
+use crate::tunables::*;
+
+#[derive(Debug)]
+pub struct Pauses {
+    share: Option<Share>,
+    /// The time that others have earned and not used.
+    owed: Duration,
+    /// When the present pause was last charged for, and the quiet looks in a row so far.
+    present: Option<(Duration, u32)>,
+    /// The time of all windows, and of those that somebody waited behind.
+    busy: Duration,
+    contended: Duration,
+}
+
+impl Pauses {
+    pub fn new(share: Option<Share>) -> Self {
+        let (owed, present, busy, contended) = Default::default();
+        Self { share, owed, present, busy, contended }
+    }
+
+    /// How often to look at the queue, and how many quiet looks end a pause.
+    fn polling(&self) -> (Duration, u32) {
+        match self.share {
+            Some(_) => (SHARE_POLL, SHARE_QUIET_POLLS),
+            None => (COURTESY_POLL, COURTESY_QUIET_POLLS),
+        }
+    }
+
+    /// Notes a window that was `planned` to take one time and took `busy`.
+    pub fn after_window(
+        &mut self,
+        now: Duration,
+        (planned, busy): (Duration, Duration),
+        Neighbours { is_waiting, was_served }: Neighbours,
+    ) {
+        self.busy += busy;
+        if is_waiting {
+            self.contended += busy;
+        }
+        let (kept, saved, is_wanted) = match self.share {
+            Some(share) => (share.fraction(), SHARE_SAVED_WINDOWS, is_waiting || was_served),
+            None => {
+                let is_wanted = is_waiting && planned < COURTESY_WINDOW_MAX;
+                (1.0 - COURTESY_SHARE, COURTESY_SAVED_WINDOWS, is_wanted)
+            }
+        };
+        let earned = busy.mul_f64((1.0 - kept) / kept);
+        self.owed = (self.owed + earned).min(earned.mul_f64(saved));
+        let is_affordable = self.owed >= self.polling().0 * PAUSE_POLLS_MIN;
+        self.present = (is_wanted && is_affordable).then_some((now, 0));
+    }
+
+    /// How long to leave the device alone before looking at its queue, during a pause.
+    pub fn next(&self) -> Option<Duration> {
+        self.present.map(|_| self.polling().0)
+    }
+
+    pub fn saw_queue(&mut self, now: Duration, is_quiet: bool) {
+        let Some((since, quiet_looks)) = self.present else { return };
+        self.owed = self.owed.saturating_sub(now.saturating_sub(since));
+        let quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
+        let goes_on = quiet_looks < self.polling().1 && !self.owed.is_zero();
+        self.present = goes_on.then_some((now, quiet_looks));
+    }
+
+    pub fn squeeze(&self) -> Option<f64> {
+        let is_telling = self.share.is_none() && self.busy >= SQUEEZE_TIME_MIN;
+        let part = is_telling.then(|| self.contended.div_duration_f64(self.busy))?;
+        (part >= SQUEEZE_SHARE).then_some(part)
+    }
+}
