@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use unstall_core::Bytes;
 use unstall_host::file::is_write_failure;
+use unstall_host::storage::Storage;
 
-use crate::place::Kind;
 use crate::{PacedFile, lock};
 
 /// An idle file is looked at no more often than this.
@@ -56,13 +56,13 @@ impl Tally {
 
     /// Calls `sync`, and counts as durable what was accepted before it began.
     pub fn commit(&self, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
-        let PacedFile { lane, handle, .. } = &self.paced;
+        let PacedFile { device, handle, .. } = &self.paced;
         let covered = self.accepted();
-        lane.while_syncing(|| handle.sync(sync))?;
+        device.while_syncing(|| handle.sync(sync))?;
         // A write that ran beside the sync may have taken its error, so that is waited for.
         let _no_write = lock(&self.accepted);
         handle.fault.check()?;
-        if handle.kind != Kind::Volatile {
+        if handle.storage != Storage::Memory {
             self.durable.fetch_max(covered.0, Ordering::Release);
         }
         *lock(&self.synced_at) = Instant::now();
@@ -71,10 +71,10 @@ impl Tally {
 
     /// Commits once little is queued, since a sync sends all of that to the device at once.
     fn commit_gently(&self) -> io::Result<()> {
-        let PacedFile { lane, id, .. } = &self.paced;
-        let mark = lane.state().ledger.mark(*id);
-        lane.wait(Duration::MAX, |state| {
-            state.ledger.queued_of(*id) <= state.control.window().scale(2.0)
+        let PacedFile { device, id, .. } = &self.paced;
+        let mark = device.state().ledger.mark(*id);
+        device.wait(Duration::MAX, |state| {
+            state.ledger.queued_of(*id) <= state.limit().allowed_at_sync
                 || state.ledger.has_passed(mark)
         })?;
         self.commit(File::sync_data)

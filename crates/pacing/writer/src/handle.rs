@@ -9,9 +9,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use unstall_host::file;
+use unstall_host::storage::Storage;
 
 use crate::lock;
-use crate::place::Kind;
 
 /// The first error, kept for good.
 #[derive(Debug, Default)]
@@ -37,7 +37,7 @@ fn copy(error: &io::Error) -> io::Error {
 #[derive(Debug)]
 pub struct Handle {
     pub file: File,
-    pub kind: Kind,
+    pub storage: Storage,
     pub fault: Fault,
     /// Of all the files of one `Pacer`, so that an error outlives its file.
     pub group: Arc<Fault>,
@@ -50,9 +50,9 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn new(file: File, kind: Kind, group: Arc<Fault>) -> Self {
+    pub fn new(file: File, storage: Storage, group: Arc<Fault>) -> Self {
         let (fault, second, reporting) = Default::default();
-        Self { file, kind, fault, group, second, reporting }
+        Self { file, storage, fault, group, second, reporting }
     }
 
     pub fn fail(&self, error: &io::Error) {
@@ -62,8 +62,8 @@ impl Handle {
 
     /// Sends `range` to the device, without waiting.
     pub fn start(&self, range: Range<u64>) {
-        let started = match self.kind {
-            Kind::Overlay => file::evict(&self.file, range),
+        let started = match self.storage {
+            Storage::Overlay => file::evict(&self.file, range),
             _ => file::start_writeback(&self.file, range),
         };
         self.note(started);
@@ -71,9 +71,9 @@ impl Handle {
 
     /// Waits until the device has taken `range`. An NFS server takes it into its memory.
     pub fn wait(&self, range: Range<u64>) {
-        match (self.kind, self.second.get_or_init(|| self.reopen())) {
-            (Kind::Overlay, Some(second)) => self.note(file::flush_holding(second, range)),
-            (Kind::Overlay, None) => {}
+        match (self.storage, self.second.get_or_init(|| self.reopen())) {
+            (Storage::Overlay, Some(second)) => self.note(file::flush_holding(second, range)),
+            (Storage::Overlay, None) => {}
             (_, Some(second)) => self.note(write_and_wait(second, range)),
             (_, None) => {
                 let _reporting = lock(&self.reporting);
@@ -94,7 +94,7 @@ impl Handle {
     pub fn sync(&self, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
         let _reporting = lock(&self.reporting);
         self.fault.check()?;
-        if self.kind != Kind::Volatile
+        if self.storage != Storage::Memory
             && let Err(error) = sync(&self.file)
         {
             self.fail(&error);
@@ -103,7 +103,7 @@ impl Handle {
     }
 
     fn reopen(&self) -> Option<File> {
-        let direct = if self.kind == Kind::Overlay { libc::O_DIRECT } else { 0 };
+        let direct = if self.storage == Storage::Overlay { libc::O_DIRECT } else { 0 };
         let link = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         File::options().read(true).custom_flags(libc::O_NONBLOCK | direct).open(link).ok()
     }
@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn a_failed_sync_is_never_tried_again() {
-        let handle = Handle::new(tempfile::tempfile().unwrap(), Kind::Ranged, Arc::default());
+        let handle = Handle::new(tempfile::tempfile().unwrap(), Storage::Block, Arc::default());
         handle.sync(|_| Ok(())).unwrap();
         let first = handle.sync(|_| Err(io::Error::from_raw_os_error(libc::ENOSPC)));
         let second = handle.sync(|_| panic!("tried again"));

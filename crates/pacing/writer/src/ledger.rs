@@ -3,17 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
 
-use unstall_core::{Bytes, Pattern};
+use unstall_core::Bytes;
 use unstall_host::file::page;
 
-use crate::control::TARGET;
 use crate::handle::{Fault, Handle};
 use crate::ranges::Ranges;
-
-/// Data counts as being rewritten until it has not been for this many times the target.
-const REWRITE_MEMORY: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(u64);
@@ -29,6 +24,14 @@ pub struct Piece {
 impl Piece {
     pub fn size(&self) -> Bytes {
         Bytes(self.range.end - self.range.start)
+    }
+
+    pub fn start(&self) {
+        self.handle.start(self.range.clone());
+    }
+
+    pub fn wait(&self) {
+        self.handle.wait(self.range.clone());
     }
 }
 
@@ -56,8 +59,8 @@ pub struct Ledger {
     /// The file that had the last turn, if it was left with more to send.
     served: Option<Id>,
     last_id: u64,
-    rewritten_at: Option<Instant>,
-    is_scattered: bool,
+    /// Whether the file that was written last is written here and there.
+    pub is_scattered: bool,
     /// Written and not yet sent.
     pub queued: Bytes,
     /// That, and what the device has in hand.
@@ -77,28 +80,19 @@ impl Ledger {
     }
 
     /// Notes a write to `range`, which must not be empty. The cache writes whole pages.
-    pub fn add(&mut self, id: Id, range: Range<u64>) {
-        let Some(entry) = self.entries.get_mut(&id) else { return };
+    /// Says whether it only replaced data that was still queued.
+    pub fn add(&mut self, id: Id, range: Range<u64>) -> bool {
+        let Some(entry) = self.entries.get_mut(&id) else { return false };
         if entry.queued.total() == Bytes::ZERO {
             self.turns.push_back(id);
         }
         let new =
             entry.queued.add(range.start / page() * page()..range.end.next_multiple_of(page()));
-        if new == Bytes::ZERO && range.end - range.start >= page() {
-            self.rewritten_at = Some(Instant::now());
-        }
         self.is_scattered = entry.queued.is_scattered();
         entry.added += new;
         self.queued += new;
         self.backlog += new;
-    }
-
-    pub fn pattern(&self) -> Pattern {
-        match self.rewritten_at {
-            _ if self.is_scattered => Pattern::Scattered,
-            Some(at) if at.elapsed() < TARGET * REWRITE_MEMORY => Pattern::Rewrite,
-            _ => Pattern::Stream,
-        }
+        new == Bytes::ZERO && range.end - range.start >= page()
     }
 
     /// Takes about `wanted` out of the queue. If `ends_turn`, a file that was just served goes last.

@@ -24,9 +24,8 @@
 //! count of durable bytes stops for good.
 
 mod commit;
-mod control;
+mod device;
 mod handle;
-mod lane;
 mod ledger;
 mod pacer;
 mod place;

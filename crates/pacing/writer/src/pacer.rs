@@ -9,8 +9,8 @@ use std::time::Duration;
 use unstall_core::{Bytes, Rate};
 use unstall_host::Root;
 
+use crate::device::Device;
 use crate::handle::{Fault, Handle};
-use crate::lane::Lane;
 use crate::ledger::Id;
 use crate::place::{Place, Volume};
 
@@ -42,7 +42,7 @@ const OFFSET_MAX: u64 = i64::MAX as u64;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pacer {
-    lane: Arc<Lane>,
+    device: Arc<Device>,
     volume: Volume,
     place: Place,
     fault: Arc<Fault>,
@@ -53,7 +53,7 @@ impl Pacer {
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         let volume = Volume::of(file.as_fd())?;
         let place = Place::find(&Root::live(), file.as_fd(), volume);
-        Ok(Self { lane: Lane::shared(&place), volume, place, fault: Arc::default() })
+        Ok(Self { device: Device::shared(&place), volume, place, fault: Arc::default() })
     }
 
     /// Takes charge of `file`. While 64 dropped files still have a backlog, it waits for one.
@@ -71,20 +71,20 @@ impl Pacer {
             let text = format!("the file is on device {found}, and this pacer is for {ours}");
             return Err(io::Error::new(io::ErrorKind::CrossesDevices, text));
         }
-        self.lane.wait(Duration::MAX, |state| state.ledger.dropped < DROPPED_MAX)?;
-        let handle = Arc::new(Handle::new(file, place.kind, self.fault.clone()));
-        let id = self.lane.state().ledger.open(handle.clone());
-        Ok(PacedFile { lane: self.lane.clone(), id, handle })
+        self.device.wait(Duration::MAX, |state| state.ledger.dropped < DROPPED_MAX)?;
+        let handle = Arc::new(Handle::new(file, place.storage, self.fault.clone()));
+        let id = self.device.state().ledger.open(handle.clone());
+        Ok(PacedFile { device: self.device.clone(), id, handle })
     }
 
     /// What this process has written to the device, and the device has not taken yet.
     pub fn backlog(&self) -> Bytes {
-        self.lane.state().ledger.backlog
+        self.device.state().ledger.backlog
     }
 
     /// The speed at which the device takes writes, once that has been measured.
     pub fn speed(&self) -> Option<Rate> {
-        self.lane.state().control.speed()
+        self.device.state().controller.speed()
     }
 
     /// Waits until the device has taken what this pacer's files hold now, and the dropped ones are
@@ -94,8 +94,8 @@ impl Pacer {
     ///
     /// The first write-back error of any file tracked by this value or a clone, dropped or not.
     pub fn drain(&self) -> io::Result<()> {
-        let mut marks = self.lane.state().ledger.marks(&self.fault);
-        self.lane.wait(Duration::MAX, |state| {
+        let mut marks = self.device.state().ledger.marks(&self.fault);
+        self.device.wait(Duration::MAX, |state| {
             marks.retain(|&mark| !state.ledger.has_passed(mark));
             marks.is_empty()
         })?;
@@ -109,7 +109,7 @@ impl Pacer {
 /// its backlog; an error in that time is returned by [`Pacer::drain`].
 #[derive(Debug)]
 pub struct PacedFile {
-    pub(crate) lane: Arc<Lane>,
+    pub(crate) device: Arc<Device>,
     pub(crate) id: Id,
     pub(crate) handle: Arc<Handle>,
 }
@@ -122,7 +122,7 @@ impl PacedFile {
 
     /// Whether its write-back can be steered. If not, [`wrote`](Self::wrote) never asks for a wait.
     pub fn is_paced(&self) -> bool {
-        self.handle.kind.is_paced()
+        self.handle.storage.is_paceable()
     }
 
     /// Notes that `length` bytes were written at `offset`, and says how long to wait before writing
@@ -141,12 +141,12 @@ impl PacedFile {
         if !self.is_paced() {
             return Ok(Duration::ZERO);
         }
-        let mut state = self.lane.state();
+        let mut state = self.device.state();
         if length > 0 {
-            state.ledger.add(self.id, offset..end);
-            self.lane.wake(&mut state)?;
+            state.wrote(self.id, offset..end);
+            self.device.wake(&mut state)?;
         }
-        Ok(state.control.wait_for(state.excess()))
+        Ok(state.delay())
     }
 
     /// Lets the file's backlog out through the window, then makes it durable with `fsync`.
@@ -156,17 +156,17 @@ impl PacedFile {
     /// The file's first write-back error. After one, no sync is tried again.
     pub fn sync(&self) -> io::Result<()> {
         self.handle.fault.check()?;
-        let mark = self.lane.state().ledger.mark(self.id);
-        self.lane.wait(Duration::MAX, |state| state.ledger.has_passed(mark))?;
-        self.lane.while_syncing(|| self.handle.sync(File::sync_all))
+        let mark = self.device.state().ledger.mark(self.id);
+        self.device.wait(Duration::MAX, |state| state.ledger.has_passed(mark))?;
+        self.device.while_syncing(|| self.handle.sync(File::sync_all))
     }
 }
 
 impl Drop for PacedFile {
     fn drop(&mut self) {
-        let mut state = self.lane.state();
+        let mut state = self.device.state();
         state.ledger.release(self.id);
         // Without a thread the backlog stays in the ledger, and the next call says why.
-        let _ = self.lane.wake(&mut state);
+        let _ = self.device.wake(&mut state);
     }
 }

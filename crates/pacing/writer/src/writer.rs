@@ -8,10 +8,10 @@ use std::{fmt, thread};
 
 use rustix::fs::OFlags;
 use unstall_core::{Bytes, Rate};
+use unstall_host::storage::Storage;
 
 use crate::commit::{Committer, Tally};
-use crate::lane::State;
-use crate::place::Kind;
+use crate::device::State;
 use crate::{PacedFile, Pacer};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -88,7 +88,7 @@ impl Writer {
     /// writing goes on. [`Progress::durable`] says how far that has got.
     pub fn commit_every(mut self, interval: Duration) -> io::Result<Self> {
         self.committer = None;
-        if self.tally.paced.handle.kind != Kind::Volatile {
+        if self.tally.paced.handle.storage != Storage::Memory {
             self.committer = Some(Committer::start(self.tally.clone(), interval)?);
         }
         Ok(self)
@@ -108,12 +108,12 @@ impl Writer {
 
     /// How far it has got. After an error, `durable` is where to resume.
     pub fn progress(&self) -> Progress {
-        let PacedFile { lane, id, handle } = &self.tally.paced;
+        let PacedFile { device, id, handle } = &self.tally.paced;
         let (accepted, durable) = (self.tally.accepted(), self.tally.durable());
-        let state = lane.state();
+        let state = device.state();
         let taken = handle.fault.check().map(|()| accepted - state.ledger.backlog_of(*id));
         let written = taken.unwrap_or_default().max(self.written).max(durable);
-        Progress { accepted, written, durable, speed: state.control.speed() }
+        Progress { accepted, written, durable, speed: state.controller.speed() }
     }
 
     /// Lets the backlog out through the window, then makes everything durable with `fsync`.
@@ -140,11 +140,11 @@ impl Writer {
             if self.reported_at.elapsed() >= REPORT_INTERVAL {
                 self.report();
             }
-            let PacedFile { lane, handle, .. } = &self.tally.paced;
+            let PacedFile { device, handle, .. } = &self.tally.paced;
             let left = || self.committer.as_ref().map(|committer| committer.left(&self.tally));
             let limit = REPORT_INTERVAL.saturating_sub(self.reported_at.elapsed());
             let is_over = |state: &State| handle.fault.check().is_err() || is_so(state, left());
-            if !self.is_paced() || lane.wait(limit, is_over)? {
+            if !self.is_paced() || device.wait(limit, is_over)? {
                 return handle.fault.check();
             }
         }
@@ -166,14 +166,14 @@ impl Write for Writer {
         let id = self.tally.paced.id;
         self.wait(|state, left| {
             let fits =
-                |left| state.ledger.queued_of(id) <= state.control.allowed_before_commit(left);
-            state.excess() == Bytes::ZERO && left.is_none_or(fits)
+                |left| state.ledger.queued_of(id) <= state.controller.allowed_before_sync(left);
+            state.limit().excess() == Bytes::ZERO && left.is_none_or(fits)
         })?;
         let paced = &self.tally.paced;
         if !paced.is_paced() {
             return self.tally.write(data);
         }
-        let grain = paced.lane.state().control.grain().0;
+        let grain = paced.device.state().controller.grain().0;
         if !self.keeps_writes_whole && data.len() as u64 > grain {
             data = &data[..(grain - self.position % grain) as usize];
         }
@@ -206,10 +206,10 @@ impl Seek for Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         self.committer = None;
-        let PacedFile { lane, id, .. } = &self.tally.paced;
+        let PacedFile { device, id, .. } = &self.tally.paced;
         if !thread::panicking() {
             // It fails only if no thread can be started, and then the kernel writes the rest.
-            let _ = lane.wait(Duration::MAX, |state| state.ledger.backlog_of(*id) == Bytes::ZERO);
+            let _ = device.wait(Duration::MAX, |state| state.ledger.backlog_of(*id) == Bytes::ZERO);
         }
     }
 }
