@@ -1,5 +1,8 @@
 //! Block devices: which disk lies under a mount, and what it is doing.
 
+#[doc(hidden)]
+pub mod resolve;
+
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -20,17 +23,17 @@ pub struct Disk {
 impl Disk {
     /// The disk that is, or has a partition, numbered `number`.
     pub fn numbered(root: &Root, number: DeviceNumber) -> Option<Self> {
-        Self::at(&root.join(format!("sys/dev/block/{number}")))
+        Self::at(root, format!("sys/dev/block/{number}"))
     }
 
     /// The disk that is, or has a partition, called `name`.
     pub fn named(root: &Root, name: &str) -> Option<Self> {
-        Self::at(&root.join("sys/class/block").join(name))
+        Self::at(root, Path::new("sys/class/block").join(name))
     }
 
-    fn at(link: &Path) -> Option<Self> {
-        let mut folder = fs::canonicalize(link).ok()?;
-        if folder.join("partition").exists() {
+    fn at(root: &Root, link: impl AsRef<Path>) -> Option<Self> {
+        let mut folder = Some(root.join(root.resolve(link)?)).filter(|folder| folder.is_dir())?;
+        if folder.join("partition").symlink_metadata().is_ok() {
             folder.pop();
         }
         Some(Self { name: folder.file_name()?.to_str()?.to_owned(), folder })
@@ -38,19 +41,7 @@ impl Disk {
 
     /// The disk that writes to `mount` end up on, if it has one that can be seen from here.
     pub fn under(root: &Root, mounts: &Mounts, mount: &Mount) -> Option<Self> {
-        // An upper folder is local. One that seems to be on a server is another namespace's, and
-        // looking for it could hang.
-        let is_remote = |it: &Mount| ["nfs", "nfs4", "cifs", "smb3"].contains(&&*it.fs_type);
-        let mount = match mount.option("upperdir") {
-            Some(upper) if mounts.containing(Path::new(upper)).is_some_and(is_remote) => mount,
-            Some(upper) if root.join(upper).exists() => mounts.containing(Path::new(upper))?,
-            _ => mount,
-        };
-        Self::numbered(root, mount.device).or_else(|| {
-            let node = mount.source.starts_with("/dev").then(|| root.join(&mount.source))?;
-            let node = fs::canonicalize(&node).unwrap_or(node);
-            Self::named(root, node.file_name()?.to_str()?)
-        })
+        resolve::disk(root, resolve::writable_layer(root, mounts, mount)?)
     }
 
     /// Its counters, kept open so that reading them costs one system call.

@@ -1,12 +1,14 @@
 //! Where /proc and /sys are, and the number that names a device in both.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
 /// No file of the kernel is read past this.
 const FILE_MAX: u64 = 64 << 20;
+/// The most links that one path may pass through, as in the kernel.
+const LINKS_MAX: usize = 40;
 
 /// The folder that holds `proc` and `sys`.
 #[derive(Clone, Debug)]
@@ -32,6 +34,37 @@ impl Root {
     pub fn join(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         self.0.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// `path` with its links followed as if this were the root folder, so that it never leads out of
+    /// a copy. It need not exist. `None` for a ring of links.
+    #[doc(hidden)]
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        let (mut done, mut rest, mut links) = (PathBuf::from("/"), path.as_ref().to_owned(), 0);
+        loop {
+            let mut parts = rest.components();
+            let Some(part) = parts.next() else { return Some(done) };
+            let mut next = parts.as_path().to_owned();
+            match part {
+                Component::RootDir => done = "/".into(),
+                Component::ParentDir => _ = done.pop(),
+                Component::Normal(name) => match fs::read_link(self.join(done.join(name))) {
+                    Ok(_) if links == LINKS_MAX => return None,
+                    Ok(target) => (next, links) = (self.inside(target).join(next), links + 1),
+                    Err(_) => done.push(name),
+                },
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+            rest = next;
+        }
+    }
+
+    /// An absolute link in an invented tree may spell out the tree's own folder.
+    fn inside(&self, target: PathBuf) -> PathBuf {
+        match target.strip_prefix(&self.0) {
+            Ok(rest) if target.is_absolute() => Path::new("/").join(rest),
+            _ => target,
+        }
     }
 
     /// A file's bytes. The error names the file.

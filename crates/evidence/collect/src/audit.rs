@@ -87,7 +87,7 @@ fn least_cgroup(root: &Root) -> Option<(u64, String)> {
     let (mut waiting, mut found) = (VecDeque::from([PathBuf::new()]), Vec::new());
     for _ in 0..CGROUPS_MAX {
         let Some(group) = waiting.pop_front() else { break };
-        let Some(folder) = inside::resolve(root, Path::new("sys/fs/cgroup").join(&group)) else {
+        let Some(folder) = root.resolve(Path::new("sys/fs/cgroup").join(&group)) else {
             continue;
         };
         let limit = |file| setting(root, folder.join(file))?.parse::<u64>().ok();
@@ -110,14 +110,14 @@ fn sysctl_lines(root: &Root) -> Vec<String> {
         }
     }
     let mut files: Vec<_> = by_name.into_values().collect();
-    let old = inside::resolve(root, "/etc/sysctl.conf");
-    if files.iter().all(|file| inside::resolve(root, file) != old) {
+    let old = root.resolve("/etc/sysctl.conf");
+    if files.iter().all(|file| root.resolve(file) != old) {
         files.push("/etc/sysctl.conf".into());
     }
     let mut lines = Vec::new();
     for file in files {
         // A link to /dev/null masks a file.
-        let real = inside::resolve(root, &file).filter(|real| root.join(real).is_file());
+        let real = root.resolve(&file).filter(|real| root.join(real).is_file());
         let text = real.and_then(|real| inside::text(root, real)).unwrap_or_default();
         let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
         let found = numbered.filter_map(|(line, at)| {

@@ -29,7 +29,7 @@ pub fn read(root: &Root) -> Vec<Export> {
     let extra = extra.map(|name| format!("/etc/exports.d/{name}"));
     let files = ["/etc/exports".to_owned()].into_iter().chain(extra).chain([IN_FORCE.into()]);
     let of_file = |file: String| {
-        let real = inside::resolve(root, &file).filter(|real| root.join(real).is_file());
+        let real = root.resolve(&file).filter(|real| root.join(real).is_file());
         parse(&real.and_then(|real| inside::text(root, real)).unwrap_or_default(), &file)
     };
     files.flat_map(of_file).collect()

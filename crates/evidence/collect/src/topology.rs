@@ -7,7 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use unstall_core::Bytes;
+use unstall_host::block::Disk;
+use unstall_host::block::resolve::{self, Bdi, Btrfs};
 use unstall_host::mounts::{Mount, Mounts};
+use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root};
 use unstall_timeline::{DeviceInfo, DeviceKind, MountInfo, Settings};
 
@@ -20,7 +23,6 @@ const DISK_SETTINGS: &str = "queue/minimum_io_size queue/optimal_io_size \
     queue/rotational queue/zoned queue/iostats device/queue_depth device/model removable \
     device/vendor md/layout md/level md/chunk_size md/raid_disks md/stripe_cache_size dm/uuid";
 const BDI_SETTINGS: &str = "max_ratio max_ratio_fine max_bytes min_ratio strict_limit";
-const NETWORK_TYPES: &str = "nfs nfs4 cifs smb3 ceph 9p afs lustre";
 /// The options whose values are known to hold no name, address or secret.
 const SAFE_VALUES: &str = "data commit barrier errors stripe journal_ioprio logbufs logbsize \
     sunit swidth allocsize compress compress-force space_cache discard dax vers rsize wsize proto \
@@ -51,16 +53,25 @@ pub struct Topology {
 impl Topology {
     pub fn read(root: &Root) -> (Self, Vec<DeviceInfo>) {
         let mounts = read_mounts(root);
-        let mut survey = Survey { root, map: Self::default(), devices: Vec::new() };
+        let btrfs = Btrfs::all(root);
+        let mut survey = Survey {
+            root,
+            btrfs: &btrfs,
+            by_uuid: HashMap::new(),
+            map: Self::default(),
+            devices: Vec::new(),
+        };
         inside::names(root, "sys/block").iter().for_each(|name| survey.add_disk(name));
-        let btrfs = survey.add_btrfs();
+        survey.add_btrfs();
         for mount in mounts.iter() {
             survey.map.by_mount.insert(mount.id, mount.device);
             survey.map.by_point.insert(mount.point.as_path().into(), mount.device);
         }
-        let (overlays, plain): (Vec<_>, Vec<_>) =
-            mounts.iter().filter(|m| !m.is_memory()).partition(|m| m.fs_type == "overlay");
-        plain.into_iter().chain(overlays).for_each(|mount| survey.add_mount(mount, &btrfs));
+        let (overlays, plain): (Vec<_>, Vec<_>) = mounts
+            .iter()
+            .filter(|m| !m.is_memory())
+            .partition(|m| Storage::of(m) == Storage::Overlay);
+        plain.into_iter().chain(overlays).for_each(|mount| survey.add_mount(mount));
         survey.finish();
         (Self { mounts, ..survey.map }, survey.devices)
     }
@@ -88,6 +99,9 @@ impl Topology {
 
 struct Survey<'a> {
     root: &'a Root,
+    btrfs: &'a [Btrfs],
+    /// The device that stands for each of those.
+    by_uuid: HashMap<&'a str, usize>,
     map: Topology,
     devices: Vec<DeviceInfo>,
 }
@@ -145,15 +159,10 @@ impl Survey<'_> {
         disks
     }
 
-    /// Returns the device that stands for each block device of a btrfs file system.
-    fn add_btrfs(&mut self) -> HashMap<String, usize> {
-        let mut by_node = HashMap::new();
-        for id in inside::names(self.root, "sys/fs/btrfs") {
-            let folder = Path::new("sys/fs/btrfs").join(&id);
-            let nodes = inside::names(self.root, folder.join("devices"));
-            let bdi = last_name(inside::resolve(self.root, folder.join("bdi")));
-            let bdi = bdi.filter(|name| name != "bdi");
-            let members = self.disks(&nodes);
+    fn add_btrfs(&mut self) {
+        for Btrfs { uuid, bdi, members } in self.btrfs {
+            let folder = Path::new("sys/fs/btrfs").join(uuid);
+            let (bdi, members) = (bdi.clone(), self.disks(members));
             let at = match members.as_slice() {
                 [] => continue,
                 [disk] => {
@@ -162,7 +171,7 @@ impl Survey<'_> {
                     at
                 }
                 _ => {
-                    let name = bdi.clone().unwrap_or_else(|| format!("btrfs-{id}")).into();
+                    let name = bdi.clone().unwrap_or_else(|| format!("btrfs-{uuid}")).into();
                     let (kind, label) =
                         (DeviceKind::Btrfs, setting(self.root, folder.join("label")));
                     let size = |disk: &Arc<str>| self.devices[self.map.index(disk)?].size;
@@ -175,14 +184,13 @@ impl Survey<'_> {
                     at
                 }
             };
-            by_node.extend(nodes.into_iter().map(|node| (node, at)));
+            self.by_uuid.insert(uuid, at);
         }
-        by_node
     }
 
-    fn add_mount(&mut self, mount: &Mount, btrfs: &HashMap<String, usize>) {
+    fn add_mount(&mut self, mount: &Mount) {
         let known = self.map.by_number.get(&mount.device).copied();
-        let Some(at) = known.or_else(|| self.resolve(mount, btrfs)) else { return };
+        let Some(at) = known.or_else(|| self.device_of(mount)) else { return };
         self.map.by_number.insert(mount.device, at);
         let is_safe = |option: &&String| {
             option.split_once('=').is_none_or(|(key, _)| is_among(SAFE_VALUES, key))
@@ -195,32 +203,22 @@ impl Survey<'_> {
         self.devices[at].mounts.push(MountInfo { point, fs_type, options });
     }
 
-    fn resolve(&mut self, mount: &Mount, btrfs: &HashMap<String, usize>) -> Option<usize> {
-        let kind = match mount.fs_type.split('.').next()? {
-            "overlay" => {
-                let upper = self.map.holding(Path::new(mount.option("upperdir")?))?;
-                return self.map.index(&upper.name);
+    /// The place of the device that takes the writes to `mount`. One without a disk is added.
+    fn device_of(&mut self, mount: &Mount) -> Option<usize> {
+        let kind = match Storage::of(mount) {
+            Storage::Overlay => {
+                return self.map.index(&self.map.holding(resolve::upper_folder(mount)?)?.name);
             }
-            "fuse" | "virtiofs" => DeviceKind::Fuse,
-            name if is_among(NETWORK_TYPES, name) => DeviceKind::Network,
-            name => {
-                let source = Some(&mount.source).filter(|source| source.starts_with("/dev"));
-                let node = || last_name(inside::resolve(self.root, source?));
-                if name == "btrfs"
-                    && let Some(&at) = node().and_then(|node| btrfs.get(&node))
+            Storage::Fuse => DeviceKind::Fuse,
+            _ if mount.fs_type == "virtiofs" => DeviceKind::Fuse,
+            _ if resolve::is_network(mount) => DeviceKind::Network,
+            storage => {
+                let at = self.block_device_of(mount)?;
+                if storage == Storage::FuseBlock
+                    && let Some(Bdi::Own(name)) = Bdi::of(self.root, mount)
                 {
-                    return Some(at);
+                    self.map.nodes[at].bdis.push(name);
                 }
-                let disk = inside::disk(self.root, format!("sys/dev/block/{}", mount.device));
-                let disk = disk.or_else(|| disk_named(self.root, &node()?));
-                let at = disk.and_then(|disk| self.map.index(&disk)).or_else(|| {
-                    // A copy may hold sys/block and none of the links to it.
-                    let number = mount.device.to_string();
-                    let mut nodes = self.map.nodes.iter();
-                    nodes.position(|node| node.bdis.first() == Some(&number))
-                })?;
-                let own = (name == "fuseblk").then(|| format!("{}-fuseblk", mount.device));
-                self.map.nodes[at].bdis.extend(own);
                 return Some(at);
             }
         };
@@ -230,6 +228,17 @@ impl Survey<'_> {
         let (name, label) = (mount.device.to_string(), label.map(String::from));
         let info = DeviceInfo { name: name.as_str().into(), label, kind, ..DeviceInfo::default() };
         Some(self.add(info, Some(name)))
+    }
+
+    fn block_device_of(&self, mount: &Mount) -> Option<usize> {
+        let btrfs = Btrfs::of(self.root, self.btrfs, mount);
+        (btrfs.and_then(|it| self.by_uuid.get(&*it.uuid).copied()))
+            .or_else(|| self.map.index(&resolve::disk(self.root, mount)?.name))
+            .or_else(|| {
+                // A copy may hold sys/block and none of the links to it.
+                let number = mount.device.to_string();
+                self.map.nodes.iter().position(|node| node.bdis.first() == Some(&number))
+            })
     }
 
     /// Adds what can be told only once every device and mount is known.
@@ -264,16 +273,12 @@ fn read_mounts(root: &Root) -> Mounts {
 }
 
 fn disk_named(root: &Root, name: &str) -> Option<String> {
-    inside::disk(root, Path::new("sys/class/block").join(name))
+    Disk::named(root, name).map(|disk| disk.name)
 }
 
 fn settings(root: &Root, folder: &Path, names: &str, prefix: &str) -> Settings {
     let read = |name| Some((format!("{prefix}{name}"), setting(root, folder.join(name))?));
     names.split(' ').filter_map(read).collect()
-}
-
-fn last_name(path: Option<std::path::PathBuf>) -> Option<String> {
-    Some(path?.file_name()?.to_str()?.to_owned())
 }
 
 fn is_among(list: &str, word: &str) -> bool {

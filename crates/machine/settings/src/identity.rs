@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use unstall_host::Root;
-use unstall_host::block::Disk;
+use unstall_host::block::resolve::{Bdi, Btrfs};
 use unstall_host::mounts::Mount;
 
 /// Where a stable name was read.
@@ -107,9 +107,9 @@ impl Identity {
     /// Of the bdi called `name`, such as `btrfs-2` or `0:53`; `None` if there is none.
     pub fn of_bdi(root: &Root, name: &str) -> Option<Self> {
         let inode = Some(inode(&root.join("sys/class/bdi").join(name))?);
-        let mut uuids = root.names("sys/fs/btrfs").into_iter();
-        let uuid = uuids.find(|uuid| btrfs_bdi(root, uuid).as_deref() == Some(name));
-        let stable = uuid.map(|value| Stable { source: Source::BtrfsUuid, value, sectors: None });
+        let btrfs = Btrfs::all(root).into_iter().find(|it| it.bdi.as_deref() == Some(name));
+        let stable =
+            btrfs.map(|it| Stable { source: Source::BtrfsUuid, value: it.uuid, sectors: None });
         let stable = stable.or_else(|| crate::nfs::stable(root, name));
         Some(Self { stable, diskseq: None, inode, own_bdi: true })
     }
@@ -117,23 +117,10 @@ impl Identity {
     /// The name and identity of whatever holds the `bdi/` settings that govern writes to `mount`:
     /// the file system's own bdi for btrfs, NFS and FUSE, and otherwise the disk.
     pub fn of_mount(root: &Root, mount: &Mount) -> Option<(String, Self)> {
-        let name = match mount.fs_type.as_str() {
-            "btrfs" => {
-                let node = root.join(&mount.source);
-                let node = fs::canonicalize(&node).unwrap_or(node);
-                let member = Path::new("devices").join(node.file_name()?);
-                let has =
-                    |uuid: &String| root.join("sys/fs/btrfs").join(uuid).join(&member).exists();
-                btrfs_bdi(root, &root.names("sys/fs/btrfs").into_iter().find(has)?)?
-            }
-            kind if kind.starts_with("fuseblk") => format!("{}-fuseblk", mount.device),
-            _ if !mount.device.is_block() => mount.device.to_string(),
-            _ => {
-                let name = Disk::numbered(root, mount.device)?.name;
-                return Self::of(root, &name).map(|identity| (name, identity));
-            }
-        };
-        Self::of_bdi(root, &name).map(|identity| (name, identity))
+        match Bdi::of(root, mount)? {
+            Bdi::Own(name) => Self::of_bdi(root, &name).map(|identity| (name, identity)),
+            Bdi::OfDisk(disk) => Self::of(root, &disk.name).map(|identity| (disk.name, identity)),
+        }
     }
 
     /// Whether both, taken in one boot, are the same attachment of the same device.
@@ -170,9 +157,4 @@ fn usb(disk: &Path) -> Option<Stable> {
     let device = disk.ancestors().find(|folder| folder.join("idVendor").exists())?;
     let sectors = Some(number_in(&disk.join("size"))?);
     Some(Stable { source: Source::UsbSerial, value: name_in(&device.join("serial"))?, sectors })
-}
-
-fn btrfs_bdi(root: &Root, uuid: &str) -> Option<String> {
-    let target: PathBuf = fs::read_link(root.join("sys/fs/btrfs").join(uuid).join("bdi")).ok()?;
-    Some(target.file_name()?.to_str()?.to_owned())
 }

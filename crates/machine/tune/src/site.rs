@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use unstall_core::Bytes;
 use unstall_diagnose::limits;
 use unstall_host::Root;
-use unstall_host::block::Disk;
+use unstall_host::block::{Disk, resolve};
 use unstall_host::memory::{background_threshold, vmstat_size};
 use unstall_host::mounts::{Mount, Mounts, unescaped};
 use unstall_settings::Identity;
@@ -89,10 +89,8 @@ impl Site {
     fn under(root: &Root, path: &Path, machine: Machine) -> Result<Self, Error> {
         const TABLE: Error = Error::Unreadable("the mount table");
         let mounts = Mounts::read(root).map_err(|_| TABLE)?;
-        let mut mount = mounts.containing(path).ok_or(TABLE)?;
-        if let Some(upper) = mount.option("upperdir").filter(|upper| root.join(upper).exists()) {
-            mount = mounts.containing(Path::new(upper)).ok_or(TABLE)?;
-        }
+        let mount = mounts.containing(path).ok_or(TABLE)?;
+        let mount = resolve::writable_layer(root, &mounts, mount).ok_or(TABLE)?;
         if mount.is_memory() {
             return Err(Error::InMemory(printable(&mount.fs_type)));
         }
@@ -132,8 +130,7 @@ impl Site {
             let path = unescaped(line.split_whitespace().next()?);
             // A swap file is not looked up, since it may be on a server that has gone.
             if line.split_whitespace().nth(1) == Some("partition") {
-                let node = fs::canonicalize(root.join(&path)).unwrap_or(path);
-                return Some(Disk::named(root, node.file_name()?.to_str()?)?.name);
+                return Some(resolve::disk_of_node(root, &path)?.name);
             }
             Some(device_under(root, &machine, mounts, mounts.containing(&path)?)?.name.to_string())
         });
