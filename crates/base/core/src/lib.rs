@@ -8,6 +8,8 @@
 //! - On NFS, [`RoundLaw`] takes the place of both.
 
 mod backlog;
+#[doc(hidden)]
+pub mod diskstats;
 mod round;
 mod speed;
 mod units;

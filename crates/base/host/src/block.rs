@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use unstall_core::Bytes;
+use unstall_core::diskstats::DiskStats;
 
 use crate::mounts::{Mount, Mounts};
 use crate::{DeviceNumber, Root};
@@ -118,13 +119,8 @@ pub struct Counters {
 impl Counters {
     /// From the columns of a `stat` file, or those after the name in /proc/diskstats.
     pub fn parse<'a>(columns: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let mut numbers = columns.map(|column| column.parse::<u64>().ok());
-        Some(Self {
-            reads: numbers.next()??,
-            writes: numbers.nth(3)??,
-            written: Bytes(numbers.nth(1)??.saturating_mul(512)),
-            in_flight: numbers.nth(1)??,
-        })
+        let DiskStats { reads, writes, written, in_flight, .. } = DiskStats::parse(columns);
+        Some(Self { reads: reads?, writes: writes?, written: written?, in_flight: in_flight? })
     }
 }
 

@@ -6,10 +6,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use unstall_core::diskstats::DiskStats;
 use unstall_core::{Bytes, Rate};
 use unstall_host::Root;
 use unstall_timeline::{DeviceKind, Machine, Settings};
 
+use crate::devices::parse_line;
 use crate::inside;
 use crate::kept::numbers;
 use crate::machine::setting;
@@ -32,11 +34,11 @@ pub fn audit(root: &Root) -> Machine {
     let lines = sysctl_lines(root).into_iter().enumerate();
     machine.settings.extend(lines.map(|(at, line)| (format!("sysctl.d/{at:04}"), line)));
     for line in inside::text(root, "proc/diskstats").unwrap_or_default().lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let device = machine.devices.iter_mut().find(|it| words.get(2) == Some(&&*it.name));
+        let Some((name, stats)) = parse_line(line) else { continue };
+        let device = machine.devices.iter_mut().find(|it| *it.name == *name);
         // A loop device's counters span all the files that it has ever stood for.
         if let Some(device) = device.filter(|it| it.kind != DeviceKind::Loop) {
-            let speed = counted_speed(&words).map(|speed| speed.0.to_string());
+            let speed = counted_speed(&stats).map(|speed| speed.0.to_string());
             device.settings.extend(speed.map(|speed| ("speed/counted".into(), speed)));
         }
     }
@@ -44,15 +46,13 @@ pub fn audit(root: &Root) -> Machine {
 }
 
 /// Bytes written per busy second, if the device has mostly been busy with large writes.
-fn counted_speed(words: &[&str]) -> Option<Rate> {
-    let column = |at: usize| words.get(at + 3)?.parse::<u64>().ok();
-    let (written, busy) =
-        (Bytes(column(6)?.saturating_mul(512)), Duration::from_millis(column(9)?));
+fn counted_speed(stats: &DiskStats) -> Option<Rate> {
+    let (written, busy) = (stats.written?, stats.busy?);
     let is_telling = written >= Bytes::mib(256)
         && busy >= Duration::from_secs(2)
-        && written.0.checked_div(column(4)?)? >= Bytes::kib(128).0
-        && column(3)? <= column(7)? / 4
-        && column(2)? <= column(6)?;
+        && written.0.checked_div(stats.writes?)? >= Bytes::kib(128).0
+        && stats.read_time? <= stats.write_time? / 4
+        && stats.read? <= written;
     written.per(busy).filter(|_| is_telling)
 }
 

@@ -1,11 +1,11 @@
 //! The counters of each device.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
 
 use unstall_core::Bytes;
+use unstall_core::diskstats::DiskStats;
 use unstall_host::Root;
-use unstall_timeline::raw::{Device, Queue};
+use unstall_timeline::raw::Device;
 use unstall_timeline::{DeviceKind, Machine, MountStats, NfsServer};
 
 use crate::kept::{Buffer, Kept};
@@ -40,18 +40,17 @@ impl DeviceCounters {
         let mut devices: Vec<_> = map.nodes.iter().map(|node| named(node.name.clone())).collect();
         let mut strangers = DefaultHasher::new();
         for line in self.diskstats.text(buffer).lines() {
-            let mut words = line.split_ascii_whitespace();
-            let Some(name) = words.nth(2) else { continue };
+            let Some((name, stats)) = parse_line(line) else { continue };
             name.hash(&mut strangers);
             match map.index(name).or_else(|| map.index(&name.replace('/', "!"))) {
                 Some(at) => {
                     let counts = machine.devices[at].settings.get("queue/iostats");
                     // Stacked drivers of older kernels count whatever this switch says.
                     if counts.is_none_or(|on| on != "0") || map.nodes[at].kind != DeviceKind::Disk {
-                        fill(&mut devices[at], words);
+                        devices[at].set_counters(&stats);
                     }
                 }
-                None => (words.nth(4) == Some("0")).hash(&mut strangers),
+                None => (stats.writes == Some(0)).hash(&mut strangers),
             }
         }
         self.strangers = strangers.finish();
@@ -70,23 +69,10 @@ impl DeviceCounters {
     }
 }
 
-fn fill<'a>(device: &mut Device, mut words: impl Iterator<Item = &'a str>) -> Option<()> {
-    let columns: [Option<u64>; 17] = std::array::from_fn(|_| words.next()?.parse().ok());
-    let time = |at: usize| columns[at].map(Duration::from_millis);
-    let size = |at: usize| columns[at].map(|sectors| Bytes(sectors.saturating_mul(512)));
-    (device.read, device.written) = (size(2), size(6));
-    device.queue = Some(Queue {
-        reads: columns[0]?,
-        read_time: time(3)?,
-        writes: columns[4]?,
-        write_time: time(7)?,
-        flushes: columns[15],
-        flush_time: time(16).unwrap_or_default(),
-        in_flight: columns[8]?,
-        busy: time(9)?,
-        weighted: time(10)?,
-    });
-    Some(())
+/// The name and the counters in a line of /proc/diskstats, which starts with the device's number.
+pub fn parse_line(line: &str) -> Option<(&str, DiskStats)> {
+    let mut words = line.split_ascii_whitespace();
+    Some((words.nth(2)?, DiskStats::parse(words)))
 }
 
 fn fill_nfs(devices: &mut [Device], map: &Topology, mountstats: &str) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use unstall_core::Bytes;
+use unstall_core::diskstats::DiskStats;
 
 use crate::{DatabaseSample, NfsMount, NfsServer, Process, Time, Waiter};
 
@@ -111,6 +112,14 @@ pub struct Device {
     pub nfs: Option<Box<NfsMount>>,
 }
 
+impl Device {
+    /// Takes in the counters of a block device.
+    #[doc(hidden)]
+    pub fn set_counters(&mut self, stats: &DiskStats) {
+        (self.read, self.written, self.queue) = (stats.read, stats.written, Queue::of(stats));
+    }
+}
+
 /// A block device's requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -133,6 +142,22 @@ pub struct Queue {
     pub busy: Duration,
     /// That time, weighted by their number.
     pub weighted: Duration,
+}
+
+impl Queue {
+    fn of(stats: &DiskStats) -> Option<Self> {
+        Some(Self {
+            reads: stats.reads?,
+            read_time: stats.read_time?,
+            writes: stats.writes?,
+            write_time: stats.write_time?,
+            flushes: stats.flushes,
+            flush_time: stats.flush_time.unwrap_or_default(),
+            in_flight: stats.in_flight?,
+            busy: stats.busy?,
+            weighted: stats.weighted?,
+        })
+    }
 }
 
 /// What the kernel's write-back knows of a device.
