@@ -1,5 +1,8 @@
 //! The floors and ceilings of dirty limits, for whoever judges or proposes one.
 
+#[doc(hidden)]
+pub mod policy;
+
 use std::time::Duration;
 
 use unstall_core::{Bytes, Rate};

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use unstall_core::{BacklogLaw, Bytes, Rate};
-use unstall_diagnose::limits;
+use unstall_core::{Bytes, Rate};
+use unstall_diagnose::limits::FAST;
+use unstall_diagnose::limits::policy::CapPolicy;
 use unstall_settings::{Change, Plan};
 
 use crate::{Site, cap, host, nfs, queue};
@@ -35,18 +36,11 @@ impl Goal {
     }
 
     pub(crate) fn is_fast(&self) -> bool {
-        self.speed >= unstall_diagnose::limits::FAST
+        self.speed >= FAST
     }
 
-    pub(crate) fn backlog_bytes(&self) -> Bytes {
-        self.speed.over(self.backlog.unwrap_or(BacklogLaw::TARGET))
-    }
-
-    /// Whether the device is so fast that a backlog of `limit` needs no bound.
-    pub(crate) fn shrugs_off(&self, limit: Bytes) -> bool {
-        self.is_fast()
-            && self.backlog.is_none()
-            && self.speed.time_for(limit) <= limits::LONGEST_DRAIN
+    pub(crate) fn policy(&self) -> CapPolicy {
+        CapPolicy { speed: self.speed, is_fast: self.is_fast(), backlog: self.backlog }
     }
 }
 

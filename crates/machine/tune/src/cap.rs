@@ -1,7 +1,7 @@
 //! The cap on one device's backlog.
 
 use unstall_core::Bytes;
-use unstall_diagnose::limits;
+use unstall_diagnose::limits::policy::{Floor, FloorReason, is_worthwhile};
 use unstall_settings::{Change, Key};
 use unstall_text::duration;
 use unstall_timeline::DeviceKind;
@@ -11,14 +11,12 @@ use crate::{Advice, Goal, Site};
 
 const COST: &str = "writers wait for the disk sooner, so rewriting a file or a large temporary \
     one can take several times as long";
-/// The cap is kept as a share of a limit that drifts, so it may sink a little under its floor.
-const DRIFT: f64 = 0.8;
 
 /// `limit` is the host's, once the advice is followed.
 pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice) {
     let bdi = &site.bdi;
-    let (floor, reason) = floor(site);
-    let wanted = whole_mib(goal.backlog_bytes().max(floor));
+    let (policy, floor) = (goal.policy(), floor(site));
+    let wanted = whole_mib(policy.cap(floor.size));
     let work = |size| duration(goal.speed.time_for(size));
     let change = |path: &str, now: Option<u64>, proposed: u64, why: &str, cost: &str| Change {
         key: Key::Device {
@@ -31,7 +29,7 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
         why: why.into(),
         cost: cost.into(),
     };
-    let needless = goal.shrugs_off(limit) || wanted.scale(TOLERANCE) >= limit;
+    let needless = policy.tolerates(limit) || !is_worthwhile(wanted, limit);
 
     let (Some(strict), Some(max_bytes)) = (bdi.strict, bdi.max_bytes) else {
         if goal.host && !needless && bdi.max_ratio.is_some() {
@@ -46,7 +44,7 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
     // The kernel keeps the cap as a share, so it moves with the host's limit.
     let cap = max_bytes.scale(limit.0 as f64 / site.memory.limit.0.max(1) as f64);
     let now = if strict { cap } else { limit };
-    let on_target = strict && is_near(now, wanted) && now >= floor.scale(DRIFT);
+    let on_target = strict && is_near(now, wanted) && !floor.needs_reset(now);
     if site.device.kind == DeviceKind::Fuse && strict && now <= wanted.scale(TOLERANCE) {
         // That cap also protects the host from a server that never answers, so it is not raised.
         advice.notes.push(format!("FUSE already caps the backlog at {now}."));
@@ -63,7 +61,14 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
         }
         return;
     }
-    if floor > goal.backlog_bytes() {
+    if floor.size > policy.target() {
+        let reason = match floor.reason {
+            FloorReason::Rewrites => "less slows ordinary work badly".into(),
+            FloorReason::Btrfs => "btrfs can hang under less".into(),
+            FloorReason::Cgroup(size) => {
+                format!("a container of {size} writes here, and gets only a part of it")
+            }
+        };
         advice.notes.push(format!("The cap stays at {wanted} or more, because {reason}."));
     }
     let why = format!("at most {} of work piles up", work(wanted));
@@ -78,16 +83,7 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
     }
 }
 
-/// The least cap for this device, and the reason for it.
-pub(crate) fn floor(site: &Site) -> (Bytes, String) {
-    let own = limits::floor(site.device.mounts.iter().map(|mount| mount.fs_type.as_str()));
-    let memory = site.memory;
-    let cgroup = memory.cgroup_on_device;
-    match cgroup.map(|size| (size, limits::floor_for_cgroup(memory.dirtyable, size))) {
-        Some((size, floor)) if floor > own => {
-            (floor, format!("a container of {size} writes here, and gets only a part of it"))
-        }
-        _ if own > limits::FLOOR => (own, "btrfs can hang under less".into()),
-        _ => (own, "less slows ordinary work badly".into()),
-    }
+/// The least cap for this device.
+pub(crate) fn floor(site: &Site) -> Floor {
+    Floor::of([&site.device]).with_cgroup(site.memory.dirtyable, site.memory.cgroup_on_device)
 }

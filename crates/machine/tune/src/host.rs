@@ -1,7 +1,7 @@
 //! The host's limits: lowered for a slow device, and raised where they block writers needlessly.
 
 use unstall_core::Bytes;
-use unstall_diagnose::limits;
+use unstall_diagnose::limits::policy::Floor;
 use unstall_settings::{Change, Key};
 use unstall_text::duration;
 
@@ -19,17 +19,14 @@ pub(crate) fn advise(site: &Site, goal: &Goal, advice: &mut Advice) -> Bytes {
     let memory = site.memory;
     let now = memory.limit;
     let most = memory.dirtyable.scale(SHARE_MAX);
-    let mounts = site.machine.devices.iter().flat_map(|device| &device.mounts);
-    let floor = limits::floor(mounts.map(|mount| mount.fs_type.as_str())).min(most);
+    let floor = Floor::of(&site.machine.devices);
     let share = if goal.backlog.is_some() { SHARE_MAX } else { SHARE_USUAL };
-    let needed = goal.backlog_bytes().min(memory.dirtyable.scale(share));
-    let for_cgroups =
-        memory.cgroup_on_host.map(|it| limits::floor_for_cgroup(memory.dirtyable, it));
-    let least = limits::HOST_FLOOR.max(floor).max(for_cgroups.unwrap_or_default());
+    let needed = goal.policy().target().min(memory.dirtyable.scale(share));
+    let least = floor.with_cgroup(memory.dirtyable, memory.cgroup_on_host).for_host();
     let wanted = whole_mib(needed.max(least).min(most).max(BACKGROUND_MIN));
 
-    let too_low = now < floor || now.scale(TOLERANCE) < needed;
-    let too_high = now > wanted.scale(TOLERANCE) && !goal.shrugs_off(now);
+    let too_low = now < floor.size.min(most) || now.scale(TOLERANCE) < needed;
+    let too_high = now > wanted.scale(TOLERANCE) && !goal.policy().tolerates(now);
     let work = |size| duration(goal.speed.time_for(size));
     if !goal.host {
         if too_low {
@@ -75,7 +72,7 @@ pub(crate) fn advise(site: &Site, goal: &Goal, advice: &mut Advice) -> Bytes {
 
 /// Where write-back should start under `limit`.
 fn background(goal: &Goal, limit: Bytes) -> Bytes {
-    let size = goal.backlog_bytes().scale(0.5).max(BACKGROUND_MIN).min(limit.scale(0.25));
+    let size = goal.policy().target().scale(0.5).max(BACKGROUND_MIN).min(limit.scale(0.25));
     whole_mib(size.max(Bytes(1)))
 }
 
@@ -83,5 +80,5 @@ fn background(goal: &Goal, limit: Bytes) -> Bytes {
 /// since they stop for the whole of the flush.
 pub(crate) fn starts_late(site: &Site, goal: &Goal, limit: Bytes) -> bool {
     site.memory.background > background(goal, limit).scale(TOLERANCE)
-        && (site.is_exported() || !goal.shrugs_off(limit))
+        && (site.is_exported() || !goal.policy().tolerates(limit))
 }

@@ -153,7 +153,7 @@ impl Site {
 
     /// The least cap that is safe here.
     pub fn floor(&self) -> Bytes {
-        crate::cap::floor(self).0
+        crate::cap::floor(self).size
     }
 
     /// The identity under which the device's speed is remembered.

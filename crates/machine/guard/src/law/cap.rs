@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use unstall_core::{BacklogLaw, Bytes};
-use unstall_diagnose::limits::LONGEST_DRAIN;
+use unstall_core::Bytes;
+use unstall_diagnose::limits::policy::{CapPolicy, is_worthwhile};
 use unstall_text::duration;
 
 use super::learn::Learner;
@@ -16,8 +16,6 @@ use super::{Action, Decision, Observation, Policy, ratio};
 const BAND: f64 = 1.35;
 /// A cap that the kernel has let drift by this factor is written again.
 const DRIFT: f64 = 1.15;
-/// A cap of more than this part of the host's limit is not worth having.
-const USEFUL: f64 = 0.67;
 /// The least time before a cap is lowered or corrected. It is raised at once.
 const DWELL: Duration = Duration::from_secs(2);
 /// A cap under the backlog stops every writer until the difference is written. So a long backlog
@@ -47,8 +45,9 @@ impl CapLaw {
         seen: &Observation,
     ) -> Option<Decision> {
         let speed = known.speed_or_guess();
-        let wanted = speed.over(policy.backlog.unwrap_or(BacklogLaw::TARGET)).max(seen.floor);
-        let exemption = self.exemption(policy, known, seen, wanted);
+        let aim = CapPolicy { speed, is_fast: known.is_fast(), backlog: policy.backlog };
+        let wanted = aim.cap(seen.floor);
+        let exemption = self.exemption(policy, aim, seen);
         self.is_exempt = policy.cap && exemption.is_some();
         if let Some(why) = exemption {
             self.target.take()?;
@@ -80,22 +79,14 @@ impl CapLaw {
     }
 
     /// Why there should be no cap, if so. Once there is none, it takes more to bring one back.
-    fn exemption(
-        &self,
-        policy: &Policy,
-        known: &Learner,
-        seen: &Observation,
-        wanted: Bytes,
-    ) -> Option<String> {
-        let speed = known.speed_or_guess();
+    fn exemption(&self, policy: &Policy, aim: CapPolicy, seen: &Observation) -> Option<String> {
         let limit = if self.is_exempt { seen.limit.scale(1.0 / BAND) } else { seen.limit };
-        let is_quick = known.is_fast() && speed.time_for(limit) <= LONGEST_DRAIN;
         if !policy.cap {
             Some("it is not to be capped".into())
-        } else if is_quick && policy.backlog.is_none() {
-            Some(format!("it is fast, at {speed}"))
+        } else if aim.tolerates(limit) {
+            Some(format!("it is fast, at {}", aim.speed))
         } else {
-            let is_useless = wanted >= limit.scale(USEFUL);
+            let is_useless = !is_worthwhile(aim.cap(seen.floor), limit);
             is_useless.then(|| format!("the host's limit of {} is low enough", seen.limit))
         }
     }

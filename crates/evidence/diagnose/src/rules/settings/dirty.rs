@@ -7,6 +7,7 @@ use unstall_text::{duration, printable};
 
 use super::{Setup, risk, tune};
 use crate::Severity::{Critical, Info, Warning};
+use crate::limits::policy::{Floor, FloorReason};
 use crate::limits::{self, CGROUP_FLOOR, HOST_FLOOR, LONGEST_DRAIN};
 use crate::outlook::{Outlook, is_strict, share, stack, thresholds};
 use crate::phrases::place;
@@ -16,8 +17,6 @@ use crate::{Confidence, Finding, SpeedSource};
 const HUNG: Duration = Duration::from_secs(120);
 /// A guess has to be far out before it is worth a warning.
 const GUESSED_LONG: Duration = Duration::from_secs(60);
-/// A cap drifts with free memory, so one that was set at the floor may be found below it.
-const DRIFT: f64 = 0.75;
 
 pub(super) fn find(setup: &Setup) -> Vec<Finding> {
     let of_host = [too_low(setup), in_container(setup), inverted(setup), beyond_cache(setup)];
@@ -25,13 +24,9 @@ pub(super) fn find(setup: &Setup) -> Vec<Finding> {
     of_devices.chain(of_host).flatten().collect()
 }
 
-fn floor(outlook: &Outlook) -> Bytes {
-    limits::floor(outlook.device.mounts.iter().map(|mount| &*mount.fs_type))
-}
-
 fn too_high(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     let (backlog, stall, name) = (outlook.backlog?, outlook.stall()?, &*outlook.device.name);
-    if stall <= LONGEST_DRAIN || backlog.scale(DRIFT) <= floor(outlook) {
+    if stall <= LONGEST_DRAIN || !Floor::of([outlook.device]).leaves_room_under(backlog) {
         return None;
     }
     let (severity, confidence, source) = match outlook.source {
@@ -46,19 +41,16 @@ fn too_high(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     Some(Finding { confidence, ..finding }.about(Some(name)).advising("Fix", tune(outlook.device)))
 }
 
-fn why_floor(floor: Bytes) -> String {
-    match floor {
-        limits::FLOOR => {
-            format!("Below {floor}, programs that rewrite pages wait for the disk each time.")
-        }
-        _ => format!(
-            "btrfs holds back 32 MiB of metadata: below {floor}, writers can crawl or hang."
-        ),
+fn why_floor(Floor { size, reason }: Floor) -> String {
+    if reason == FloorReason::Btrfs {
+        format!("btrfs holds back 32 MiB of metadata: below {size}, writers can crawl or hang.")
+    } else {
+        format!("Below {size}, programs that rewrite pages wait for the disk each time.")
     }
 }
 
 fn too_low(setup: &Setup) -> Option<Finding> {
-    let floor = setup.outlooks.iter().map(floor).max().unwrap_or(limits::FLOOR);
+    let floor = Floor::of(setup.outlooks.iter().map(|outlook| outlook.device));
     let bytes = setup.number("vm.dirty_bytes");
     let limit = match (bytes, setup.number("vm.dirty_ratio")) {
         (Some(0), Some(0)) => Bytes::ZERO,
@@ -71,8 +63,9 @@ fn too_low(setup: &Setup) -> Option<Finding> {
         Some(1..) => format!("sudo sysctl vm.dirty_bytes={}", HOST_FLOOR.0),
         _ => "sudo sysctl vm.dirty_ratio=20".to_owned(),
     };
-    let severity = if floor > limits::FLOOR && limit <= limits::FLOOR { Critical } else { Warning };
-    (limit < floor).then(|| {
+    let can_hang = floor.reason == FloorReason::Btrfs && limit <= limits::FLOOR;
+    let severity = if can_hang { Critical } else { Warning };
+    (limit < floor.size).then(|| {
         risk(
             "limit-below-floor",
             severity,
@@ -92,13 +85,13 @@ fn cap(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     {
         return None;
     }
-    let place = place(setup.timeline, &device.name);
+    let (place, floor) = (place(setup.timeline, &device.name), Floor::of([device]));
     let finding = if !is_strict(device) {
         let reason = format!("Without strict_limit it holds nobody back until {backlog} is dirty.");
         risk("cap-not-strict", Info, format!("The cap on {place} does little"), reason)
-    } else if backlog < floor(outlook).scale(DRIFT) {
+    } else if floor.is_breached_by(backlog) {
         let summary = format!("The cap on {place} is only {backlog}");
-        risk("cap-below-floor", Warning, summary, why_floor(floor(outlook)))
+        risk("cap-below-floor", Warning, summary, why_floor(floor))
     } else {
         return None;
     };
