@@ -1,8 +1,6 @@
 //! `unstall tune`: the settings that suit the disk under a path, shown, tried or applied.
 
-mod measure;
 mod report;
-mod speed;
 
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
@@ -11,14 +9,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use unstall_bench::Helper;
 use unstall_core::{Bytes, Rate, parse_duration};
 use unstall_host::Root;
 use unstall_settings::{Error, Key, Owner, Plan, STATE_DIR, Store, render};
 use unstall_text::{printable, shell_words};
-use unstall_tune::{Goal, Site, advise, trial};
+use unstall_tune::speed::{self, Source};
+use unstall_tune::{Goal, Note, Site, advise, measure, trial};
 
-use self::report::Report;
+use self::report::{Comparison, Report};
+use crate::ending::ending_signals;
 use crate::output::{self, note};
+
+const NOTE: Note = |text| note(text);
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("changing").args(["apply", "measure"]).multiple(true)))]
@@ -114,7 +117,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     let site = Site::read_with_nfs(&root, &path).with_context(unusable)?;
     let folder = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
-    let (speed, source) = speed::find(&args, &site, folder)?;
+    let (speed, source) = find_speed(&args, &site, folder)?;
     let goal =
         Goal { backlog: args.backlog, latency: args.latency, host: args.host, ..Goal::new(speed) };
 
@@ -122,12 +125,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let mut measured = None;
     if args.measure && !advice.plan.changes.is_empty() {
         let candidates = trial::candidates(&site, &goal);
-        let job = measure::Job::new(folder, speed, args.size)?;
+        let job = measure::Job::new(folder, helper()?, speed, args.size)?;
         note(job.announcement(candidates.len()));
         ask(&args, "Try settings, and put them back,", &site, &advice.plan)?;
-        let results = job.run(&mut store, candidates)?;
-        advice = results.advice();
-        measured = Some(results);
+        let results = job.run(&mut store, candidates, ending_signals(), NOTE)?;
+        advice = results.recommended().advice.clone();
+        measured = Some(Comparison(results));
     }
 
     let mut report = Report { path, site, speed, source, advice, measured, applied: None };
@@ -173,6 +176,21 @@ pub fn main(args: Args) -> Result<ExitCode> {
         output::json(&report.json())?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn find_speed(args: &Args, site: &Site, folder: &Path) -> Result<(Rate, Source)> {
+    if let Some(speed) = args.speed {
+        return Ok((speed, Source::Given));
+    }
+    if let Some(speed) = speed::remembered(site, &args.state_dir, NOTE).filter(|_| !args.measure) {
+        return Ok((speed, Source::Remembered));
+    }
+    let speed = helper().and_then(|it| speed::measure(site, folder, &it, &args.state_dir, NOTE));
+    Ok((speed.context("the write test failed (--speed does without it)")?, Source::WriteTest))
+}
+
+fn helper() -> Result<Helper> {
+    std::env::current_exe().map(Helper).context("cannot find unstall's own binary")
 }
 
 fn with_root_hint(error: Error) -> anyhow::Error {

@@ -1,16 +1,17 @@
-//! The plan as text and as JSON.
+//! The plan, and what was measured, as text and as JSON.
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use unstall_core::{Bytes, Rate};
 use unstall_settings::{Change, Key, Plan};
-use unstall_text::{Align, Table, printable};
+use unstall_text::{Align, Table, duration, printable};
+use unstall_tune::measure::{ROUNDS, Results};
+use unstall_tune::speed::Source;
+use unstall_tune::trial::Figure;
 use unstall_tune::{Advice, Site};
-
-use super::measure::Results;
-use super::speed::Source;
 
 /// More mounts than this are only counted.
 const MOUNTS_MAX: usize = 4;
@@ -21,7 +22,7 @@ pub struct Report {
     pub speed: Rate,
     pub source: Source,
     pub advice: Advice,
-    pub measured: Option<Results>,
+    pub measured: Option<Comparison>,
     /// If the plan was applied, the files that make it last.
     pub applied: Option<Vec<PathBuf>>,
 }
@@ -38,14 +39,14 @@ impl Report {
             "speed_source": self.source,
             "changes": changes(&self.advice.plan),
             "notes": self.advice.notes,
-            "measured": self.measured.as_ref().map(Results::json),
+            "measured": self.measured.as_ref().map(Comparison::json),
             "applied": self.applied.is_some(),
             "files": Vec::from_iter(files),
         })
     }
 }
 
-pub fn changes(plan: &Plan) -> Vec<Value> {
+fn changes(plan: &Plan) -> Vec<Value> {
     let one = |Change { key, now, proposed, why, cost }: &Change| {
         let (device, setting) = match key {
             Key::Sysctl(name) => (None, name),
@@ -106,5 +107,59 @@ fn value(key: &Key, text: &str) -> String {
         Some(0) if matches!(key, Key::Sysctl(_)) => "by ratio".into(),
         Some(bytes) => Bytes(bytes).to_string(),
         _ => printable(text),
+    }
+}
+
+/// What the candidates measured, side by side.
+pub struct Comparison(pub Results);
+
+impl Comparison {
+    fn json(&self) -> Value {
+        let candidates = self.0.candidates.iter().zip(&self.0.runs).map(|(candidate, runs)| {
+            json!({
+                "name": candidate.name,
+                "changes": changes(&candidate.advice.plan),
+                "commit_p99_s": runs.of(Figure::CommitP99),
+                "tail_s": runs.of(Figure::Tail),
+                "stream_s": runs.of(Figure::Stream),
+                "rewrite_s": runs.of(Figure::Rewrite),
+                "reads_per_s": Vec::from_iter(runs.of(Figure::Reads).iter().map(|s| s.recip())),
+            })
+        });
+        json!({
+            "candidates": Vec::from_iter(candidates),
+            "recommended": self.0.recommended().name,
+        })
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let titles = ["Commit p99", "Tail", "Stream", "Rewrite", "Reads/s"];
+        let columns = titles.map(|title| (format!("{title}  "), Align::Right));
+        let mut table = Table::new([("Candidate".into(), Align::Left)].into_iter().chain(columns));
+        let present = &self.0.runs[0];
+        for (candidate, runs) in self.0.candidates.iter().zip(&self.0.runs) {
+            let cells = Figure::ALL.map(|figure| {
+                let value = match runs.median(figure) {
+                    None => "unknown".into(),
+                    Some(seconds) if figure == Figure::Reads => format!("{:.0}", seconds.recip()),
+                    Some(seconds) => duration(Duration::from_secs_f64(seconds)),
+                };
+                let mark = match (runs.beats(present, figure), present.beats(runs, figure)) {
+                    (true, _) => '+',
+                    (_, true) => '-',
+                    _ => ' ',
+                };
+                format!("{value} {mark}")
+            });
+            table.row([candidate.name.to_owned()].into_iter().chain(cells));
+        }
+        write!(f, "{table}")?;
+        writeln!(f, "Medians of {ROUNDS} runs; + is better and - is worse, beyond the noise.")?;
+        match self.0.best {
+            0 => writeln!(f, "No candidate wins clearly without slowing streams or reads."),
+            best => writeln!(f, "Recommended: {}.", self.0.candidates[best].name),
+        }
     }
 }

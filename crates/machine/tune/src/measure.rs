@@ -1,25 +1,24 @@
 //! Trying each candidate in turn, and putting the settings back whatever happens.
 
+use std::ffi::c_int;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use unstall_bench::{Arm, Helper, Neighbour, Rig, Scratch, Target, Workload};
 use unstall_core::{Bytes, Rate};
 use unstall_settings::Store;
-use unstall_text::{Align, Table, duration};
-use unstall_tune::Advice;
-use unstall_tune::trial::{self, Candidate, Figure, Runs};
+use unstall_text::duration;
 
-use crate::ending::ending_signals;
-use crate::output::note;
+use crate::Note;
+use crate::trial::{self, Candidate, Figure, Runs};
 
-const ROUNDS: usize = 3;
+/// How often each candidate is measured.
+pub const ROUNDS: usize = 3;
 const STREAM_TIME: Duration = Duration::from_secs(4);
 const SIZE_MIN: Bytes = Bytes::mib(1);
 /// The most that one stream writes unasked.
@@ -39,14 +38,16 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(folder: &Path, speed: Rate, size: Option<Bytes>) -> Result<Self> {
+    /// In `folder`, on a device of this `speed`. `size` is that of one stream.
+    pub fn new(folder: &Path, helper: Helper, speed: Rate, size: Option<Bytes>) -> Result<Self> {
         let size = size.unwrap_or(speed.over(STREAM_TIME).clamp(SIZE_MIN, SIZE_MAX));
         ensure!(size >= SIZE_MIN, "--size must be at least {SIZE_MIN}");
         let target = Target::open(folder)?;
         target.space()?.check(Workload::Stream, size).context("choose a smaller --size")?;
-        Ok(Self { target, helper: super::speed::helper()?, size, speed })
+        Ok(Self { target, helper, size, speed })
     }
 
+    /// What measuring this many candidates will cost, in words.
     pub fn announcement(&self, candidates: usize) -> String {
         let total = self.size.scale((1.0 + REWRITE_FACTOR) * (ROUNDS * candidates) as f64);
         let reading = READ_TIME * (ROUNDS * candidates) as u32;
@@ -57,25 +58,32 @@ impl Job {
         )
     }
 
-    /// Borrows the store from `store` for as long as it runs.
-    pub fn run(&self, store: &mut Option<Store>, candidates: Vec<Candidate>) -> Result<Results> {
+    /// Borrows the store from `store` for as long as it runs. From then on, any of `signals` takes
+    /// back a trial's settings before it ends the process.
+    pub fn run(
+        &self,
+        store: &mut Option<Store>,
+        candidates: Vec<Candidate>,
+        signals: impl Iterator<Item = c_int>,
+        note: Note,
+    ) -> Result<Results> {
         let scratch = Scratch::create(&self.target, &self.helper)?;
         let mut rig = Rig::new(scratch, &[Neighbour::Commit])?;
-        let trials = Trials::start(store.take())?;
+        let rollback = Rollback::start(store.take(), signals, note)?;
         let mut runs = vec![Runs::default(); candidates.len()];
         for round in 0..ROUNDS {
             // Each round starts one further on, so that none always meets a rested disk.
             for at in (0..candidates.len()).map(|turn| (turn + round) % candidates.len()) {
                 let Candidate { name, advice } = &candidates[at];
                 note(format_args!("round {}/{ROUNDS}: {name}", round + 1));
-                if let Some(store) = trials.store().as_mut().filter(|_| at > 0) {
+                if let Some(store) = rollback.store().as_mut().filter(|_| at > 0) {
                     store.trial(&advice.plan)?;
                 }
                 self.once(&mut rig, &mut runs[at])?;
-                revert(&mut trials.store())?;
+                revert(&mut rollback.store())?;
             }
         }
-        *store = trials.store().take();
+        *store = rollback.store().take();
         Ok(Results { best: trial::choose(&runs), candidates, runs })
     }
 
@@ -97,32 +105,41 @@ impl Job {
 }
 
 /// Ends the trial on an error, a panic or a signal. After SIGKILL, the journal remains.
-struct Trials(Arc<Mutex<Option<Store>>>);
+struct Rollback {
+    store: Arc<Mutex<Option<Store>>>,
+    note: Note,
+}
 
-impl Trials {
-    fn start(store: Option<Store>) -> Result<Self> {
-        let shared = Arc::new(Mutex::new(store));
-        let mut signals = Signals::new(ending_signals()).context("cannot handle signals")?;
-        let own = Self(Arc::clone(&shared));
+impl Rollback {
+    fn start(
+        store: Option<Store>,
+        signals: impl Iterator<Item = c_int>,
+        note: Note,
+    ) -> Result<Self> {
+        let store = Arc::new(Mutex::new(store));
+        let mut signals = Signals::new(signals).context("cannot handle signals")?;
+        let own = Self { store: Arc::clone(&store), note };
         thread::Builder::new().spawn(move || {
             if let Some(signal) = signals.forever().next() {
                 // Held to the end, so that no further trial starts.
                 let mut store = own.store();
                 revert(&mut store).unwrap_or_else(|error| note(format_args!("{error:#}")));
-                let _ = emulate_default_handler(signal);
+                if let Err(error) = emulate_default_handler(signal) {
+                    note(format_args!("cannot end on signal {signal}: {error}"));
+                }
             }
         })?;
-        Ok(Self(shared))
+        Ok(Self { store, note })
     }
 
     fn store(&self) -> MutexGuard<'_, Option<Store>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Trials {
+impl Drop for Rollback {
     fn drop(&mut self) {
-        revert(&mut self.store()).unwrap_or_else(|error| note(format_args!("{error:#}")));
+        revert(&mut self.store()).unwrap_or_else(|error| (self.note)(format_args!("{error:#}")));
     }
 }
 
@@ -130,64 +147,19 @@ fn revert(store: &mut Option<Store>) -> Result<()> {
     store.as_mut().map_or(Ok(()), |store| store.revert().context(NOT_RESTORED))
 }
 
-/// What the candidates measured. The first is the present settings.
+/// What the candidates measured.
 pub struct Results {
-    candidates: Vec<Candidate>,
-    runs: Vec<Runs>,
-    best: usize,
+    /// The first is the present settings.
+    pub candidates: Vec<Candidate>,
+    /// In the same order.
+    pub runs: Vec<Runs>,
+    /// The place of the one to recommend.
+    pub best: usize,
 }
 
 impl Results {
-    pub fn advice(&self) -> Advice {
-        self.candidates[self.best].advice.clone()
-    }
-
-    pub fn json(&self) -> Value {
-        let candidates = self.candidates.iter().zip(&self.runs).map(|(candidate, runs)| {
-            json!({
-                "name": candidate.name,
-                "changes": super::report::changes(&candidate.advice.plan),
-                "commit_p99_s": runs.of(Figure::CommitP99),
-                "tail_s": runs.of(Figure::Tail),
-                "stream_s": runs.of(Figure::Stream),
-                "rewrite_s": runs.of(Figure::Rewrite),
-                "reads_per_s": Vec::from_iter(runs.of(Figure::Reads).iter().map(|s| s.recip())),
-            })
-        });
-        json!({
-            "candidates": Vec::from_iter(candidates),
-            "recommended": self.candidates[self.best].name,
-        })
-    }
-}
-
-impl fmt::Display for Results {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let titles = ["Commit p99", "Tail", "Stream", "Rewrite", "Reads/s"];
-        let columns = titles.map(|title| (format!("{title}  "), Align::Right));
-        let mut table = Table::new([("Candidate".into(), Align::Left)].into_iter().chain(columns));
-        let present = &self.runs[0];
-        for (candidate, runs) in self.candidates.iter().zip(&self.runs) {
-            let cells = Figure::ALL.map(|figure| {
-                let value = match runs.median(figure) {
-                    None => "unknown".into(),
-                    Some(seconds) if figure == Figure::Reads => format!("{:.0}", seconds.recip()),
-                    Some(seconds) => duration(Duration::from_secs_f64(seconds)),
-                };
-                let mark = match (runs.beats(present, figure), present.beats(runs, figure)) {
-                    (true, _) => '+',
-                    (_, true) => '-',
-                    _ => ' ',
-                };
-                format!("{value} {mark}")
-            });
-            table.row([candidate.name.to_owned()].into_iter().chain(cells));
-        }
-        write!(f, "{table}")?;
-        writeln!(f, "Medians of {ROUNDS} runs; + is better and - is worse, beyond the noise.")?;
-        match self.best {
-            0 => writeln!(f, "No candidate wins clearly without slowing streams or reads."),
-            best => writeln!(f, "Recommended: {}.", self.candidates[best].name),
-        }
+    /// The one to recommend.
+    pub fn recommended(&self) -> &Candidate {
+        &self.candidates[self.best]
     }
 }
