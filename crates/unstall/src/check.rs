@@ -3,20 +3,22 @@
 mod database;
 mod table;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
-use unstall_core::Bytes;
-use unstall_diagnose::{Stripe, diagnose, outlooks, thresholds};
+use unstall_core::{Bytes, Rate};
+use unstall_diagnose::{Facts, RaidController, Stripe, diagnose_with, outlooks_with, thresholds};
 use unstall_host::Root;
 use unstall_report::{finding_json, findings_text};
 use unstall_settings::speeds::Speeds;
 use unstall_settings::{Identity, STATE_DIR};
 use unstall_text::{Clock, printable};
-use unstall_timeline::{Machine, Timeline};
+use unstall_timeline::{DeviceInfo, Machine, Timeline};
 
 use crate::explain::{FailOn, layout};
 use crate::output;
@@ -71,19 +73,22 @@ struct Controller {
 }
 
 impl Controller {
-    /// Adds what the user has said to the machine's settings.
-    fn describe(self, machine: &mut Machine) -> Result<()> {
+    /// What the user has said, if it can be true of `machine`.
+    fn describe(self, machine: &Machine) -> Result<RaidController> {
         let Self { controller_cache: cache, raid_level, raid_disks, raid_chunk, raid_device } =
             self;
         ensure!(
             cache.is_none_or(|cache| cache >= Bytes::mib(1)),
             "--controller-cache must be at least 1M; give a unit, as in 256M"
         );
-        if let (Some(level), Some(disks), Some(chunk)) = (raid_level, raid_disks, raid_chunk) {
-            Stripe::new(level, disks, chunk).map_err(|why| anyhow!(why))?;
-        }
-        if let Some(name) = raid_device {
-            let name = name.strip_prefix("/dev/").unwrap_or(&name);
+        let stripe = match (raid_level, raid_disks, raid_chunk) {
+            (Some(level), Some(disks), Some(chunk)) => {
+                Some(Stripe::new(level, disks, chunk).map_err(|why| anyhow!(why))?)
+            }
+            _ => None,
+        };
+        let device = raid_device.as_deref().map(|name| name.strip_prefix("/dev/").unwrap_or(name));
+        if let Some(name) = device {
             ensure!(
                 cache.is_some() || raid_level.is_some(),
                 "--raid-device needs --raid-level or --controller-cache"
@@ -93,15 +98,8 @@ impl Controller {
                 "there is no whole disk called {}",
                 printable(name)
             );
-            machine.settings.insert("controller.device".into(), name.into());
         }
-        let [cache, chunk] = [cache, raid_chunk].map(|size| size.map(|size| size.0));
-        for (name, value) in
-            [("cache", cache), ("level", raid_level), ("disks", raid_disks), ("chunk", chunk)]
-        {
-            machine.settings.extend(value.map(|it| (format!("controller.{name}"), it.to_string())));
-        }
-        Ok(())
+        Ok(RaidController { device: device.map(String::from), cache, stripe })
     }
 }
 
@@ -111,7 +109,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Some(_) => Root::at(folder.canonicalize().with_context(|| printable(folder))?),
         None => crate::live::root()?,
     };
-    let mut machine = unstall_collect::audit(&root);
+    let (machine, counted_speeds) = unstall_collect::audit_with_speeds(&root);
     ensure!(
         !machine.devices.is_empty()
             || machine
@@ -121,15 +119,19 @@ pub fn main(args: Args) -> Result<ExitCode> {
         "{} holds no proc/sys/vm, sys/block or etc/sysctl.d to check",
         printable(folder)
     );
-    args.controller.describe(&mut machine)?;
+    let controller = args.controller.describe(&machine)?;
+    let mut facts = Facts { counted_speeds, controller, ..Facts::default() };
     if root.is_live() {
-        add_speeds(&root, args.state_dir.as_deref().unwrap_or(Path::new(STATE_DIR)), &mut machine);
+        match Speeds::load(args.state_dir.as_deref().unwrap_or(Path::new(STATE_DIR))) {
+            Ok(speeds) => facts.learned_speeds = by_device(&root, &speeds, &machine),
+            Err(error) => output::note(format_args!("measured speeds are left out: {error}")),
+        }
     }
     let mut timeline = Timeline { machine, ..Timeline::default() };
     args.database.add_to(&mut timeline)?;
-    let mut findings = diagnose(&timeline).findings;
+    let mut findings = diagnose_with(&timeline, &facts).findings;
     findings.retain(|finding| finding.id != REFERRAL);
-    let (outlooks, limits) = (outlooks(&timeline), thresholds(&timeline));
+    let (outlooks, limits) = (outlooks_with(&timeline, &facts), thresholds(&timeline));
     let written = if args.json {
         let findings = findings.iter().map(|finding| finding_json(finding, &[], Clock::new(None)));
         output::json(&json!({
@@ -153,16 +155,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     output::conclude(written, FailOn::exit_code(args.fail_on, &findings))
 }
 
-fn add_speeds(root: &Root, state_dir: &Path, machine: &mut Machine) {
-    let speeds = match Speeds::load(state_dir) {
-        Ok(speeds) => speeds,
-        Err(error) => return output::note(format_args!("measured speeds are left out: {error}")),
+/// Those of `speeds` that belong to a mounted device, by its present name.
+fn by_device(root: &Root, speeds: &Speeds, machine: &Machine) -> BTreeMap<Arc<str>, Rate> {
+    let speed = |DeviceInfo { name, .. }: &DeviceInfo| {
+        let identity = Identity::of(root, name).or_else(|| Identity::of_bdi(root, name))?;
+        Some((name.clone(), speeds.get(&identity)?.rate))
     };
-    for device in machine.devices.iter_mut().filter(|device| !device.mounts.is_empty()) {
-        let identity =
-            Identity::of(root, &device.name).or_else(|| Identity::of_bdi(root, &device.name));
-        if let Some(learned) = identity.and_then(|identity| speeds.get(&identity)) {
-            device.settings.insert("speed/learned".into(), learned.rate.0.to_string());
-        }
-    }
+    machine.devices.iter().filter(|device| !device.mounts.is_empty()).filter_map(speed).collect()
 }

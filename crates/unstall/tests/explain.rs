@@ -122,3 +122,37 @@ fn a_failure_writes_nothing() {
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
 }
+
+#[test]
+fn speeds_and_a_controller_among_the_settings_of_a_recording_count() {
+    let disk = |name: &str, setting: &str, speed: &str| {
+        serde_json::json!({
+            "name": name, "kind": "disk", "settings": { setting: speed },
+            "mounts": [{ "point": format!("/{name}"), "fs_type": "xfs" }],
+        })
+    };
+    let machine = serde_json::json!({
+        "settings": {
+            "vm.dirty_bytes": "1073741824", "controller.device": "sda",
+            "controller.cache": "268435456", "controller.level": "5", "controller.disks": "8",
+            "controller.chunk": "65536",
+        },
+        "devices": [disk("sda", "speed/learned", "1048576"), disk("sdb", "speed/counted", "2097152")],
+    });
+    let folder = folder();
+    let file = unstall_recording::Output::open(&folder.path().join("old.rec"), None).unwrap();
+    let recorder = unstall_recording::Recorder::start(file, |_| ()).unwrap();
+    recorder.push(&serde_json::from_value(machine).unwrap(), &Default::default());
+    recorder.finish();
+
+    let output = explain(&folder, "--json old.rec");
+    for expected in [
+        "it writes 1.0 MiB/s (as measured)",
+        "it writes 2.0 MiB/s (its average since boot)",
+        "overflows the controller's cache of 256 MiB",
+        "/sda does not fit the RAID 5 beneath it",
+        "This RAID 5 has 7 data disks with chunks of 64 KiB",
+    ] {
+        assert!(text(&output.stdout).contains(expected), "{expected}: {}", text(&output.stdout));
+    }
+}

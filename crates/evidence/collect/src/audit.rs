@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use unstall_core::diskstats::DiskStats;
@@ -25,6 +26,16 @@ const CGROUPS_MAX: usize = 4000;
 
 /// [`describe_with_nfs`], and the settings `memory.*`, `cgroup.*`, `sysctl.d/N` and `speed/counted`.
 pub fn audit(root: &Root) -> Machine {
+    let (mut machine, speeds) = audit_with_speeds(root);
+    for device in &mut machine.devices {
+        let speed = speeds.get(&device.name);
+        device.settings.extend(speed.map(|speed| ("speed/counted".into(), speed.0.to_string())));
+    }
+    machine
+}
+
+/// [`audit`], with the speed that each device's counters show kept apart from its settings.
+pub fn audit_with_speeds(root: &Root) -> (Machine, BTreeMap<Arc<str>, Rate>) {
     let mut machine = describe_with_nfs(root);
     add_memory(root, &mut machine.settings);
     if let Some((limit, name)) = least_cgroup(root) {
@@ -33,16 +44,14 @@ pub fn audit(root: &Root) -> Machine {
     }
     let lines = sysctl_lines(root).into_iter().enumerate();
     machine.settings.extend(lines.map(|(at, line)| (format!("sysctl.d/{at:04}"), line)));
-    for line in inside::text(root, "proc/diskstats").unwrap_or_default().lines() {
-        let Some((name, stats)) = parse_line(line) else { continue };
-        let device = machine.devices.iter_mut().find(|it| *it.name == *name);
+    let diskstats = inside::text(root, "proc/diskstats").unwrap_or_default();
+    let speeds = diskstats.lines().filter_map(parse_line).filter_map(|(name, stats)| {
         // A loop device's counters span all the files that it has ever stood for.
-        if let Some(device) = device.filter(|it| it.kind != DeviceKind::Loop) {
-            let speed = counted_speed(&stats).map(|speed| speed.0.to_string());
-            device.settings.extend(speed.map(|speed| ("speed/counted".into(), speed)));
-        }
-    }
-    machine
+        let device = machine.device(name).filter(|it| it.kind != DeviceKind::Loop)?;
+        Some((device.name.clone(), counted_speed(&stats)?))
+    });
+    let speeds = speeds.collect();
+    (machine, speeds)
 }
 
 /// Bytes written per busy second, if the device has mostly been busy with large writes.

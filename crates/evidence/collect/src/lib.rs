@@ -18,6 +18,8 @@ mod scan;
 mod topology;
 
 pub use audit::audit;
+#[doc(hidden)]
+pub use audit::audit_with_speeds;
 pub use database::{Database, locate_database};
 pub use feed::Feed;
 pub use machine::describe;

@@ -1,6 +1,7 @@
 //! The rules that read a timeline. Pure.
 
 mod blame;
+mod facts;
 mod figures;
 mod finding;
 pub mod limits;
@@ -24,3 +25,9 @@ pub use rules::settings::nfs_mount_risks;
 pub use stall::{Culprit, Stall, StallDetector, Victim};
 pub use stripe::Stripe;
 pub use verdict::diagnose;
+#[doc(hidden)]
+pub use {
+    facts::{Facts, RaidController},
+    outlook::outlooks_with,
+    verdict::diagnose_with,
+};

@@ -1,9 +1,12 @@
 //! What each mounted device can be made to wait for: its speed, its backlog, and their quotient.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use unstall_core::{Bytes, Rate};
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine, Settings, Timeline};
+
+use crate::{Facts, Stripe};
 
 /// No real stack of devices is deeper, and an invented one may be a ring.
 pub(crate) const DEPTH_MAX: usize = 8;
@@ -11,11 +14,11 @@ pub(crate) const DEPTH_MAX: usize = 8;
 /// Where a speed came from, most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SpeedSource {
-    /// Measured earlier, and given in the device's setting `speed/learned`.
+    /// Measured earlier. The device's setting `speed/learned` may give it.
     Learned,
     /// Seen in a recording.
     Recorded,
-    /// From its counters since boot, in the setting `speed/counted`.
+    /// From its counters since boot. The setting `speed/counted` may give it.
     Counted,
     /// Typical of this class of device.
     Guess(&'static str),
@@ -45,10 +48,15 @@ impl Outlook<'_> {
 
 /// The outlook of each device that is mounted for writing.
 pub fn outlooks(timeline: &Timeline) -> Vec<Outlook<'_>> {
+    outlooks_with(timeline, &Facts::from_settings(&timeline.machine))
+}
+
+/// [`outlooks`], with these `facts` in place of any among the settings.
+pub fn outlooks_with<'a>(timeline: &'a Timeline, facts: &Facts) -> Vec<Outlook<'a>> {
     let limits = thresholds(timeline);
     let is_written = |d: &&DeviceInfo| d.mounts.iter().any(|m| !m.options.contains(&"ro".into()));
     let outlook = |device| {
-        let (speed, source) = speed(timeline, device);
+        let (speed, source) = speed(timeline, facts, device);
         let backlog = limits.map(|(background, limit)| {
             let freerun = (background + limit).scale(0.5);
             let least = if is_strict(device) { Bytes::ZERO } else { freerun };
@@ -122,20 +130,22 @@ pub(crate) fn stack<'a>(machine: &'a Machine, device: &'a DeviceInfo) -> Vec<&'a
     all
 }
 
-fn speed(timeline: &Timeline, device: &DeviceInfo) -> (Rate, SpeedSource) {
-    let given = |name| number(&device.settings, name).filter(|n| *n > 0).map(Rate);
+fn speed(timeline: &Timeline, facts: &Facts, device: &DeviceInfo) -> (Rate, SpeedSource) {
+    let given =
+        |speeds: &BTreeMap<_, Rate>| speeds.get(&device.name).copied().filter(|it| it.0 > 0);
     let recorded = || {
         let ticks = timeline.ticks.iter().flat_map(|tick| &tick.devices);
         ticks.filter(|it| it.name == device.name).filter_map(|it| it.speed).max()
     };
-    (given("speed/learned").map(|speed| (speed, SpeedSource::Learned)))
+    (given(&facts.learned_speeds).map(|speed| (speed, SpeedSource::Learned)))
         .or_else(|| Some((recorded().filter(|speed| speed.0 > 0)?, SpeedSource::Recorded)))
-        .or_else(|| Some((given("speed/counted")?, SpeedSource::Counted)))
+        .or_else(|| Some((given(&facts.counted_speeds)?, SpeedSource::Counted)))
         .unwrap_or_else(|| {
             let stack = stack(&timeline.machine, device);
             let leaves = stack.iter().filter(|it| it.members.is_empty());
             let (mib, class) = leaves.map(|it| typical(it)).min().unwrap_or(typical(device));
-            let width = crate::Stripe::beneath(&timeline.machine, device).map_or(1, |it| it.width);
+            let stripe = Stripe::beneath(&timeline.machine, &facts.controller, device);
+            let width = stripe.map_or(1, |it| it.width);
             (Rate::mib_per_s(mib * width), SpeedSource::Guess(class))
         })
 }

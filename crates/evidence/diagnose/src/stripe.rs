@@ -3,6 +3,7 @@
 use unstall_core::Bytes;
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine};
 
+use crate::RaidController;
 use crate::outlook::{DEPTH_MAX, number};
 
 /// What a file system has to know of the array beneath it.
@@ -41,20 +42,15 @@ impl Stripe {
         Bytes(self.chunk.0 * self.width)
     }
 
-    /// The hardware array that the user has described.
-    pub(crate) fn given(machine: &Machine) -> Option<Self> {
-        let given = |name| number(&machine.settings, name);
-        let chunk = Bytes(given("controller.chunk")?);
-        Self::new(given("controller.level")?, given("controller.disks")?, chunk).ok()
-    }
-
     /// The one array that all of `device` lies on.
-    pub(crate) fn beneath<'a>(machine: &'a Machine, mut device: &'a DeviceInfo) -> Option<Self> {
+    pub(crate) fn beneath<'a>(
+        machine: &'a Machine,
+        controller: &RaidController,
+        mut device: &'a DeviceInfo,
+    ) -> Option<Self> {
         for _ in 0..DEPTH_MAX {
-            let is_given =
-                machine.settings.get("controller.device").is_some_and(|n| **n == *device.name);
             match (device.kind, device.members.as_slice()) {
-                _ if is_given => return Self::given(machine),
+                _ if controller.presents(device) => return controller.stripe,
                 (DeviceKind::Raid, _) => return Self::of_md(device),
                 (DeviceKind::Mapper, [only]) => device = machine.device(only)?,
                 _ => return None,

@@ -14,7 +14,7 @@ use unstall_timeline::{DeviceTick, Input, System, Time, Timeline, What};
 
 use crate::rules::{COUNTER_RULES, DEAD_DEVICE, RULES, nfs, settings};
 use crate::series::{BACKLOG_LONG, BACKLOG_SMALL, Moment, SATURATED, Series};
-use crate::{Advice, Cause, Confidence, Diagnosis, Finding, Severity, Verdict};
+use crate::{Advice, Cause, Confidence, Diagnosis, Facts, Finding, Severity, Verdict};
 
 /// An average over longer than this can hide a stall.
 const STEP_MAX: Duration = Duration::from_secs(60);
@@ -25,6 +25,11 @@ const SYNC_QUICK: Duration = Duration::from_secs(1);
 
 /// Runs every rule, and weighs what they find.
 pub fn diagnose(timeline: &Timeline) -> Diagnosis {
+    diagnose_with(timeline, &Facts::from_settings(&timeline.machine))
+}
+
+/// [`diagnose`], with these `facts` in place of any among the settings.
+pub fn diagnose_with(timeline: &Timeline, facts: &Facts) -> Diagnosis {
     let series = Series::new(timeline);
     let of_counters = COUNTER_RULES.iter().flat_map(|rule| rule(&series));
     let mut findings: Vec<_> =
@@ -39,7 +44,7 @@ pub fn diagnose(timeline: &Timeline) -> Diagnosis {
     let capture = if confidence == Confidence::High { Vec::new() } else { capture(&series) };
     // Risks follow what happened, and come before what is only worth knowing.
     let at = findings.partition_point(|finding| finding.severity > Severity::Info);
-    findings.splice(at..at, settings::find(timeline));
+    findings.splice(at..at, settings::find(timeline, facts));
     Diagnosis { verdict, confidence, findings, capture }
 }
 

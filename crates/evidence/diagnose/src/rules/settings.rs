@@ -14,16 +14,21 @@ use unstall_text::shell_words;
 use unstall_timeline::{DeviceInfo, System, Timeline};
 
 pub use self::nfs::nfs_mount_risks;
-use crate::outlook::{Outlook, number, outlooks};
-use crate::{Cause, Confidence, Finding, Severity};
+use crate::outlook::{Outlook, number, outlooks_with};
+use crate::{Cause, Confidence, Facts, Finding, RaidController, Severity, Stripe};
 
 /// What these rules read.
 struct Setup<'a> {
     timeline: &'a Timeline,
+    controller: &'a RaidController,
     outlooks: Vec<Outlook<'a>>,
 }
 
 impl Setup<'_> {
+    fn stripe_beneath(&self, device: &DeviceInfo) -> Option<Stripe> {
+        Stripe::beneath(&self.timeline.machine, self.controller, device)
+    }
+
     fn number(&self, name: &str) -> Option<u64> {
         number(&self.timeline.machine.settings, name)
     }
@@ -34,11 +39,12 @@ impl Setup<'_> {
 }
 
 /// Worst first.
-pub(crate) fn find(timeline: &Timeline) -> Vec<Finding> {
+pub(crate) fn find(timeline: &Timeline, facts: &Facts) -> Vec<Finding> {
     if timeline.system == Some(System::FreeBsd) {
         return Vec::new();
     }
-    let setup = Setup { timeline, outlooks: outlooks(timeline) };
+    let setup =
+        Setup { timeline, controller: &facts.controller, outlooks: outlooks_with(timeline, facts) };
     let rules = [
         dirty::find,
         files::find,

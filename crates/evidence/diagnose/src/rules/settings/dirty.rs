@@ -132,9 +132,9 @@ fn inverted(setup: &Setup) -> Option<Finding> {
 }
 
 fn beyond_cache(setup: &Setup) -> Option<Finding> {
-    let cache = Bytes(setup.number("controller.cache")?);
+    let cache = setup.controller.cache?;
     let (background, limit) = thresholds(setup.timeline)?;
-    let name = setup.text("controller.device");
+    let name = setup.controller.device.as_deref();
     let is_behind = |it: &&Outlook| {
         name.is_none_or(|name| {
             stack(&setup.timeline.machine, it.device).iter().any(|d| *d.name == *name)

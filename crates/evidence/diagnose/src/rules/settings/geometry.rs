@@ -11,13 +11,12 @@ const SECTOR: u64 = 512;
 const BLOCK: u64 = 4096;
 
 pub(super) fn find(setup: &Setup) -> Vec<Finding> {
-    let machine = &setup.timeline.machine;
     let of_devices = setup.outlooks.iter().filter_map(|outlook| {
-        let stripe = Stripe::beneath(machine, outlook.device)?;
+        let stripe = setup.stripe_beneath(outlook.device)?;
         let finding = outlook.device.mounts.iter().find_map(|mount| mismatch(mount, stripe))?;
         Some(finding.about(Some(&outlook.device.name)))
     });
-    of_devices.chain(Stripe::given(machine).map(recipe)).collect()
+    of_devices.chain(setup.controller.stripe.map(recipe)).collect()
 }
 
 fn for_xfs(stripe: Stripe) -> String {

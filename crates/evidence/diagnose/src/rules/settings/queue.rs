@@ -21,7 +21,7 @@ const WINDOW_LONG: Duration = Duration::from_secs(2);
 pub(super) fn find(setup: &Setup) -> Vec<Finding> {
     let (mut seen, mut findings) = (BTreeSet::new(), Vec::new());
     for outlook in &setup.outlooks {
-        let stripe = Stripe::beneath(&setup.timeline.machine, outlook.device);
+        let stripe = setup.stripe_beneath(outlook.device);
         let of_top = [read_ahead(setup, outlook.device, stripe), long(setup, outlook, stripe)];
         findings
             .extend(of_top.into_iter().flatten().map(|it| it.about(Some(&outlook.device.name))));
@@ -82,8 +82,7 @@ fn of_disk(setup: &Setup, disk: &DeviceInfo, stripe: Option<Stripe>) -> Vec<Find
     let text = |name: &str| disk.settings.get(name).map_or("", String::as_str);
     let place = place(setup.timeline, &disk.name);
     let (schedulers, cache) = (text("queue/scheduler"), text("device/cache_type"));
-    let is_controller = setup.text("controller.device") == Some(&disk.name);
-    let is_bare = is_spinning(disk) && !is_controller;
+    let is_bare = is_spinning(disk) && !setup.controller.presents(disk);
     let requests = number(&disk.settings, "queue/nr_requests");
     let mut findings = Vec::new();
     if is_bare && schedulers.contains("[none]") && schedulers.contains("mq-deadline") {
