@@ -79,6 +79,14 @@ interpose! {
         |next| hold::write(fd, || next(fd, parts, count, at));
     fn pwritev64(fd: c_int, parts: Any, count: c_int, at: i64) -> isize =
         |next| hold::write(fd, || next(fd, parts, count, at));
+    fn pwritev2(fd: c_int, parts: Any, count: c_int, at: i64, flags: c_int) -> isize =
+        |next| hold::write(fd, || next(fd, parts, count, at, flags));
+    fn pwritev64v2(fd: c_int, parts: Any, count: c_int, at: i64, flags: c_int) -> isize =
+        |next| hold::write(fd, || next(fd, parts, count, at, flags));
+    fn __write(fd: c_int, data: Any, size: usize) -> isize =
+        |next| hold::write(fd, || next(fd, data, size));
+    fn __pwrite64(fd: c_int, data: Any, size: usize, at: i64) -> isize =
+        |next| hold::write(fd, || next(fd, data, size, at));
     fn copy_file_range(from: c_int, a: Any, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
         |next| transfer(from, fd, || next(from, a, fd, b, size, flags));
     fn splice(from: c_int, a: Any, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
