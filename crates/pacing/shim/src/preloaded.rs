@@ -4,6 +4,7 @@ mod calls;
 mod descriptors;
 mod environment;
 mod hold;
+mod original;
 mod reading;
 
 use core::sync::atomic::AtomicPtr;

@@ -1,12 +1,10 @@
 //! The C library's functions that the shim stands in front of.
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use core::ptr::null_mut;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::Relaxed;
 
 use super::descriptors::Descriptor;
 use super::environment::{self, Strings, lend};
+use super::original::Original;
 use super::{fall_silent, hold, reading};
 use crate::sys::AT_FDCWD;
 
@@ -19,40 +17,58 @@ const PR_SET_SECCOMP: c_int = 22;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
 unsafe extern "C" {
-    fn dlsym(handle: Any, name: Path) -> Any;
     fn fileno(stream: Any) -> c_int;
     fn __fpending(stream: Any) -> usize;
     fn __fwriting(stream: Any) -> c_int;
     fn __errno_location() -> *mut c_int;
 }
 
-/// The next definition of the function `name`, which ends in a zero; null if there is none.
-fn look_up(cache: &AtomicPtr<c_void>, name: &str) -> Any {
-    const RTLD_NEXT: Any = usize::MAX as Any;
-    if cache.load(Relaxed).is_null() {
-        // SAFETY: the name is a C string.
-        cache.store(unsafe { dlsym(RTLD_NEXT, name.as_ptr().cast()) }, Relaxed);
-    }
-    cache.load(Relaxed)
+/// The symbol that a function is exported as.
+#[cfg(image)]
+macro_rules! symbol {
+    ($name:ident) => {
+        stringify!($name)
+    };
+    ($name:ident $public:literal $at:literal $version:literal) => {
+        concat!($public, $at, $version)
+    };
+}
+
+macro_rules! original {
+    ($name:ident) => {
+        Original::new(concat!(stringify!($name), "\0"), None)
+    };
+    ($name:ident $public:literal $version:literal) => {
+        Original::new(concat!($public, "\0"), Some(concat!($version, "\0")))
+    };
 }
 
 /// Defines each function. Its body gets the C library's own under the name between the bars.
 ///
+/// With `as`, it stands in for one version only, which `build.rs` must list. As in the assembler's
+/// `.symver`, `@@` marks the default version, and `@` one that a program has to ask for.
+///
 /// Variadic functions are declared with their largest argument list, which on both supported
 /// processors is passed in the same registers.
 macro_rules! interpose {
-    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty = |$next:ident| $body:expr;)*) => {
-        struct Originals { $($name: AtomicPtr<c_void>),* }
-        static ORIGINALS: Originals = Originals { $($name: AtomicPtr::new(null_mut())),* };
+    ($(
+        $(#[$condition:meta])*
+        fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty
+            $(, as $public:literal $at:literal $version:literal)? = |$next:ident| $body:expr;
+    )*) => {
+        struct Originals { $($(#[$condition])* $name: Original),* }
+        static ORIGINALS: Originals =
+            Originals { $($(#[$condition])* $name: original!($name $($public $version)?)),* };
 
         /// Done at start, because `dlsym` must not be called from a signal handler.
         pub fn look_up_all() {
-            $(look_up(&ORIGINALS.$name, concat!(stringify!($name), "\0"));)*
+            $($(#[$condition])* ORIGINALS.$name.address();)*
         }
 
-        $(#[cfg_attr(image, unsafe(no_mangle))]
+        $($(#[$condition])*
+        #[cfg_attr(image, unsafe(export_name = symbol!($name $($public $at $version)?)))]
         unsafe extern "C" fn $name($($arg: $type),*) -> $result {
-            let original = look_up(&ORIGINALS.$name, concat!(stringify!($name), "\0"));
+            let original = ORIGINALS.$name.address();
             // SAFETY: the original has this signature, and gets the program's own arguments.
             unsafe {
                 if original.is_null() {
@@ -165,10 +181,30 @@ interpose! {
         |next| lend(name, true, list, |list| next(name, args, list));
     fn execv(path: Path, args: Strings) -> c_int = |_next| execve(path, args, environment::current());
     fn execvp(name: Path, args: Strings) -> c_int = |_next| execvpe(name, args, environment::current());
+
+    #[cfg(not(target_arch = "x86_64"))]
     fn posix_spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int =
         |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+    #[cfg(not(target_arch = "x86_64"))]
     fn posix_spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int =
         |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+    #[cfg(target_arch = "x86_64")]
+    fn spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
+        as "posix_spawn" "@@" "GLIBC_2.15" =
+        |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+    #[cfg(target_arch = "x86_64")]
+    fn spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
+        as "posix_spawnp" "@@" "GLIBC_2.15" =
+        |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+    #[cfg(target_arch = "x86_64")]
+    fn old_spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
+        as "posix_spawn" "@" "GLIBC_2.2.5" =
+        |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+    #[cfg(target_arch = "x86_64")]
+    fn old_spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
+        as "posix_spawnp" "@" "GLIBC_2.2.5" =
+        |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+
     fn system(line: Path) -> c_int = |next| { before_shell(line); next(line) };
     fn popen(line: Path, mode: Path) -> isize = |next| { before_shell(line); next(line, mode) };
 }
