@@ -3,6 +3,7 @@
 mod calls;
 mod descriptors;
 mod environment;
+mod exec_memory;
 mod hold;
 mod original;
 mod reading;

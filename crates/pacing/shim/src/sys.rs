@@ -1,8 +1,11 @@
 //! System calls made directly, which leaves `errno` alone and cannot re-enter the shim.
 
 pub mod cache;
+pub mod memory;
+pub mod robust;
 
 use core::ffi::CStr;
+use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU32;
 
 pub const AT_FDCWD: i32 = -100;
@@ -14,6 +17,9 @@ pub const O_RDWR: usize = 2;
 pub const O_PATH: usize = 0x20_0000;
 const O_NONBLOCK: usize = 0x800;
 const O_CLOEXEC: usize = 0x8_0000;
+const CLOCK_MONOTONIC: usize = 1;
+const FUTEX_WAIT: usize = 0;
+const FUTEX_WAKE: usize = 1;
 
 const fn by_processor(x86_64: usize, aarch64: usize) -> usize {
     if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 }
@@ -22,6 +28,7 @@ const fn by_processor(x86_64: usize, aarch64: usize) -> usize {
 pub const O_DIRECT: usize = by_processor(0x4000, 0x1_0000);
 pub const ELF_MACHINE: u64 = by_processor(62, 183) as u64;
 
+const CLOCK_GETTIME: usize = by_processor(228, 113);
 const CLOSE: usize = by_processor(3, 57);
 const FACCESSAT: usize = by_processor(269, 48);
 const FCNTL: usize = by_processor(72, 25);
@@ -31,7 +38,6 @@ const GETEUID: usize = by_processor(107, 175);
 const GETGID: usize = by_processor(104, 176);
 const GETPID: usize = by_processor(39, 172);
 const GETUID: usize = by_processor(102, 174);
-const MMAP: usize = by_processor(9, 222);
 const OPENAT: usize = by_processor(257, 56);
 const PRCTL: usize = by_processor(157, 167);
 const PREAD: usize = by_processor(17, 67);
@@ -67,15 +73,14 @@ unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Option<usize
 
 /// `struct statx`, as far as it is used.
 #[repr(C)]
-#[derive(Default)]
-pub struct Status {
+struct Statx {
     mask: u32,
     _block_size_to_attributes: [u32; 3],
-    pub links: u32,
+    links: u32,
     _owner: [u32; 2],
-    pub mode: u16,
-    pub inode: u64,
-    pub size: u64,
+    mode: u16,
+    inode: u64,
+    size: u64,
     _blocks_to_accessed: [u64; 4],
     born_s: i64,
     born_ns: u32,
@@ -85,7 +90,22 @@ pub struct Status {
     _rest: [u64; 14],
 }
 
-const _: () = assert!(size_of::<Status>() == 256);
+const _: () = assert!(size_of::<Statx>() == 256);
+
+const S_IFMT: u16 = 0o170_000;
+const S_IFREG: u16 = 0o100_000;
+const S_IFBLK: u16 = 0o060_000;
+
+/// What the shim keeps of a `struct statx`: little, since it lives on the program's stack.
+#[derive(Default)]
+pub struct Status {
+    pub links: u32,
+    pub mode: u16,
+    pub inode: u64,
+    pub size: u64,
+    destination: u64,
+    born: Option<i64>,
+}
 
 impl Status {
     /// Of an open file.
@@ -94,33 +114,47 @@ impl Status {
     }
 
     /// Of a path. The kernel checks the pointer.
+    ///
+    /// Never inlined, so that the kernel's structure is on the stack only once, and only briefly.
+    #[inline(never)]
     pub fn at(folder: i32, path: *const u8, flags: usize) -> Option<Self> {
         const BASIC_AND_BIRTH: usize = 0xb07;
-        let mut status = Self::default();
-        let (flags, out) = (flags | AT_STATX_DONT_SYNC, &raw mut status as usize);
-        // SAFETY: `out` has the size of the kernel's structure.
-        unsafe { call(STATX, [folder as usize, path as usize, flags, BASIC_AND_BIRTH, out]) }?;
-        Some(status)
+        const STATX_BTIME: u32 = 0x800;
+        let mut raw = MaybeUninit::<Statx>::uninit();
+        let (flags, out) = (flags | AT_STATX_DONT_SYNC, raw.as_mut_ptr() as usize);
+        // SAFETY: `out` has the size of the kernel's structure, all of which a success fills.
+        let raw = unsafe {
+            call(STATX, [folder as usize, path as usize, flags, BASIC_AND_BIRTH, out])?;
+            raw.assume_init_ref()
+        };
+        let [major, minor] = if raw.mode & S_IFMT == S_IFBLK { raw.special } else { raw.device };
+        let born = raw.born_s.wrapping_mul(1_000_000_000).wrapping_add(raw.born_ns.into());
+        Some(Self {
+            links: raw.links,
+            mode: raw.mode,
+            inode: raw.inode,
+            size: raw.size,
+            destination: u64::from(major) << 32 | u64::from(minor),
+            born: (raw.mask & STATX_BTIME != 0).then_some(born),
+        })
     }
 
     pub fn is_file(&self) -> bool {
-        self.mode & 0o170_000 == 0o100_000
+        self.mode & S_IFMT == S_IFREG
     }
 
     pub fn is_block_device(&self) -> bool {
-        self.mode & 0o170_000 == 0o060_000
+        self.mode & S_IFMT == S_IFBLK
     }
 
     /// The device that writes to this file go to: the major number above the minor.
     pub fn destination(&self) -> u64 {
-        let [major, minor] = if self.is_block_device() { self.special } else { self.device };
-        u64::from(major) << 32 | u64::from(minor)
+        self.destination
     }
 
     /// When the file was created, in nanoseconds since 1970, if the file system knows.
     pub fn born(&self) -> Option<i64> {
-        let nanoseconds = self.born_s.wrapping_mul(1_000_000_000);
-        (self.mask & 0x800 != 0).then_some(nanoseconds.wrapping_add(self.born_ns.into()))
+        self.born
     }
 }
 
@@ -135,18 +169,18 @@ impl Fd {
         unsafe { call(OPENAT, [folder as usize, path as usize, flags]) }.map(|fd| Self(fd as i32))
     }
 
-    /// `N` bytes at `offset`, padded with zeros past the end of the file.
-    pub fn read<const N: usize>(&self, offset: u64) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        let args = [self.0 as usize, bytes.as_mut_ptr() as usize, N, offset as usize];
-        // SAFETY: the buffer holds `N` bytes.
-        unsafe { call(PREAD, args) }.map(|_| bytes)
+    /// Fills `bytes` from `offset` on, with zeros past the end of the file.
+    pub fn read<'a>(&self, offset: u64, bytes: &'a mut [u8]) -> Option<&'a [u8]> {
+        let args = [self.0 as usize, bytes.as_mut_ptr() as usize, bytes.len(), offset as usize];
+        // SAFETY: the buffer has that length.
+        let count = unsafe { call(PREAD, args) }?;
+        bytes.get_mut(count..)?.fill(0);
+        Some(bytes)
     }
 
     /// Maps the first `length` bytes, shared and writable, for the life of the process.
     pub fn map(&self, length: usize) -> Option<usize> {
-        // SAFETY: the kernel chooses an unused address.
-        unsafe { call(MMAP, [0, length, 3, 1, self.0 as usize, 0]) }
+        memory::Mapping::shared(self.0, length).map(memory::Mapping::keep)
     }
 }
 
@@ -159,13 +193,15 @@ impl Drop for Fd {
 
 /// The flags that `fd` was opened with.
 pub fn open_flags(fd: i32) -> Option<usize> {
-    // SAFETY: F_GETFL touches no memory.
-    unsafe { call(FCNTL, [fd as usize, 3]) }
+    const F_GETFL: usize = 3;
+    // SAFETY: the call touches no memory.
+    unsafe { call(FCNTL, [fd as usize, F_GETFL]) }
 }
 
 pub fn is_executable(path: &CStr) -> bool {
+    const X_OK: usize = 1;
     // SAFETY: the call writes no memory.
-    unsafe { call(FACCESSAT, [AT_FDCWD as usize, path.as_ptr() as usize, 1]) }.is_some()
+    unsafe { call(FACCESSAT, [AT_FDCWD as usize, path.as_ptr() as usize, X_OK]) }.is_some()
 }
 
 /// Writes the path of `fd` to `out`, and returns its length if it fits.
@@ -208,19 +244,21 @@ pub fn credentials() -> [u64; 7] {
 pub fn wait(word: &AtomicU32, expected: u32, milliseconds: u32) {
     let time = [i64::from(milliseconds / 1000), i64::from(milliseconds % 1000) * 1_000_000];
     // SAFETY: both pointers outlive the call.
-    unsafe { call(FUTEX, [word.as_ptr() as usize, 0, expected as usize, time.as_ptr() as usize]) };
+    unsafe {
+        call(FUTEX, [word.as_ptr() as usize, FUTEX_WAIT, expected as usize, time.as_ptr() as usize])
+    };
 }
 
 /// Wakes everyone who waits on `word`, in any process.
 pub fn wake(word: &AtomicU32) {
     // SAFETY: the pointer outlives the call.
-    unsafe { call(FUTEX, [word.as_ptr() as usize, 1, i32::MAX as usize]) };
+    unsafe { call(FUTEX, [word.as_ptr() as usize, FUTEX_WAKE, i32::MAX as usize]) };
 }
 
 /// The monotonic clock, in milliseconds.
 pub fn now_ms() -> i64 {
     let mut time = [0i64; 2];
     // SAFETY: `time` has the layout of a timespec.
-    unsafe { call(by_processor(228, 113), [1, time.as_mut_ptr() as usize]) };
+    unsafe { call(CLOCK_GETTIME, [CLOCK_MONOTONIC, time.as_mut_ptr() as usize]) };
     time[0].wrapping_mul(1000).wrapping_add(time[1] / 1_000_000)
 }

@@ -4,15 +4,19 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
 use core::sync::atomic::Ordering::SeqCst;
 
+use super::exec_memory::ExecMemory;
 use super::{board, hold};
 use crate::sys::{self, Fd, Status};
-use crate::{BOARD_VARIABLE, accepts_shim};
+use crate::{BOARD_VARIABLE, Board, accepts_shim};
 
 pub type Strings = *const *const c_char;
 
 const PRELOAD: &str = "LD_PRELOAD";
-/// A larger environment is passed on as it is. The copy is on the stack.
-const VARIABLES_MAX: usize = 510;
+/// Somebody else's preload may depend on coming first, and `ldd` would list this one.
+const STEER_THE_LOADER: [&str; 4] =
+    [PRELOAD, "LD_AUDIT", "LD_TRACE_LOADED_OBJECTS", BOARD_VARIABLE];
+/// Where `execvp` looks if there is no `PATH`.
+const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
 const ENTRY_BYTES: usize = 64;
 
 unsafe extern "C" {
@@ -29,10 +33,16 @@ struct Kept {
 
 impl Kept {
     /// What the image's path leads to now. Once the pacer is killed, its id may be reused.
+    #[inline(never)]
     fn find_image(&self) -> Option<(u64, u64)> {
         let path = self.preload.get(PRELOAD.len() + 1..)?;
         let status = Status::at(sys::AT_FDCWD, path.as_ptr(), 0)?;
         Some((status.destination(), status.inode))
+    }
+
+    #[inline(never)]
+    fn has_same_credentials(&self) -> bool {
+        sys::credentials() == self.credentials
     }
 }
 
@@ -81,7 +91,7 @@ pub unsafe fn withdraw() -> Option<Fd> {
                 length += 1;
                 continue;
             };
-            crate::program::concat(&mut copy[..ENTRY_BYTES - 1], [entry.to_bytes(), b"", b""]);
+            crate::program::concat(&mut copy[..ENTRY_BYTES - 1], &[entry.to_bytes()]);
             removed += 1;
         }
         (length..length + removed).for_each(|at| *list.add(at) = null());
@@ -89,6 +99,56 @@ pub unsafe fn withdraw() -> Option<Fd> {
         kept.image = kept.find_image();
         Fd::open(sys::AT_FDCWD, kept.board.as_ptr().add(BOARD_VARIABLE.len() + 1), sys::O_RDWR)
     }
+}
+
+/// The value of `name` in this process.
+pub fn variable(name: &str) -> Option<&'static [u8]> {
+    // SAFETY: reads the list as `getenv` does.
+    unsafe { entries(current()) }.find_map(|entry| value(entry, name))
+}
+
+/// The promise that a program is about to load the shim. The pacer waits for it before it exits.
+#[derive(Clone, Copy)]
+pub struct Loan {
+    board: &'static Board,
+}
+
+impl Loan {
+    /// `None` if no program that is started now, with the environment `list`, may have the shim.
+    ///
+    /// # Safety
+    /// `list` must be null or end in a null pointer.
+    #[inline(never)]
+    pub unsafe fn new(list: Strings) -> Option<Self> {
+        let (board, kept) = (board()?, kept());
+        let steers = |entry| STEER_THE_LOADER.iter().any(|name| value(entry, name).is_some());
+        // SAFETY: the caller's promise.
+        (!unsafe { entries(list) }.any(steers) && kept.has_same_credentials()).then_some(())?;
+        (Some(kept.find_image()?) == kept.image).then_some(())?;
+        // Counted in before `leaving` is read, so either the pacer waits or this sees it go.
+        board.loading.fetch_add(1, SeqCst);
+        if board.leaving.load(SeqCst) != 0 {
+            Self { board }.cancel();
+            return None;
+        }
+        Some(Self { board })
+    }
+
+    /// The program did not start.
+    pub fn cancel(self) {
+        self.board.loading.fetch_sub(1, SeqCst);
+    }
+}
+
+fn kept() -> &'static Kept {
+    // SAFETY: only `withdraw` writes it, and that returns before there is a board to lend.
+    unsafe { (&raw const KEPT).as_ref_unchecked() }
+}
+
+/// The `NAME=value` entries that load the shim.
+pub fn shim_entries() -> [&'static CStr; 2] {
+    let Kept { preload, board, .. } = kept();
+    [preload, board].map(|entry| CStr::from_bytes_until_nul(entry).unwrap_or_default())
 }
 
 /// Calls `start` with `list`, plus the shim's variables if `program` can take them. It gives zero if
@@ -102,49 +162,53 @@ pub unsafe fn lend(
     list: Strings,
     start: impl FnOnce(Strings) -> c_int,
 ) -> c_int {
-    let Some(board) = board() else { return start(list) };
-    // Counted in before `leaving` is read, so either the pacer waits or this sees it go.
-    board.loading.fetch_add(1, SeqCst);
-    let mut longer = [null(); VARIABLES_MAX + 3];
     // SAFETY: the caller's promise.
-    if unsafe { extend(program, search, list, &mut longer) }.is_none() {
-        board.loading.fetch_sub(1, SeqCst);
+    let is_suited = board().is_some() && unsafe { prepare_for(program, search) };
+    // SAFETY: as above.
+    let Some(loan) = is_suited.then(|| unsafe { Loan::new(list) }).flatten() else {
         return start(list);
-    }
-    let result = start(longer.as_ptr());
+    };
+    // SAFETY: as above.
+    let Some(longer) = (unsafe { with_shim_entries(list) }) else {
+        loan.cancel();
+        return start(list);
+    };
+    let result = start(longer.address() as Strings);
     if result != 0 {
-        board.loading.fetch_sub(1, SeqCst);
+        loan.cancel();
     }
     result
 }
 
+/// Tells the pacer what is about to start, and says whether that would take the shim.
+///
 /// # Safety
-/// As for [`lend`].
-unsafe fn extend(
-    program: *const c_char,
-    search: bool,
-    list: Strings,
-    longer: &mut [*const c_char],
-) -> Option<()> {
-    board().filter(|board| board.leaving.load(SeqCst) == 0 && !program.is_null())?;
-    // SAFETY: the caller's promise; `KEPT` no longer changes, and its entries end in a zero.
-    unsafe {
-        let (program, kept) = (CStr::from_ptr(program), (&raw const KEPT).as_ref()?);
-        hold::before_starting(program.to_bytes());
-        let path = entries(current()).find_map(|entry| value(entry, "PATH"));
-        let search = search.then(|| path.unwrap_or(b"/bin:/usr/bin"));
-        (accepts_shim(program, search) && sys::credentials() == kept.credentials).then_some(())?;
-        (Some(kept.find_image()?) == kept.image).then_some(())?;
-
-        let mut room = longer.iter_mut();
-        for entry in entries(list) {
-            // Somebody else's preload may depend on coming first, and `ldd` would list this one.
-            let steers_loader = [PRELOAD, "LD_AUDIT", "LD_TRACE_LOADED_OBJECTS", BOARD_VARIABLE];
-            steers_loader.iter().all(|name| value(entry, name).is_none()).then_some(())?;
-            *room.next()? = entry.as_ptr();
-        }
-        *room.next()? = kept.preload.as_ptr().cast();
-        *room.next()? = kept.board.as_ptr().cast();
-        room.next().map(|_| ())
+/// `program` must be null or a C string.
+#[inline(never)]
+unsafe fn prepare_for(program: *const c_char, search: bool) -> bool {
+    if program.is_null() {
+        return false;
     }
+    // SAFETY: the caller's promise.
+    let program = unsafe { CStr::from_ptr(program) };
+    hold::before_starting(program.to_bytes());
+    accepts_shim(program, search.then(|| variable("PATH").unwrap_or(DEFAULT_PATH)))
+}
+
+/// A copy of `list` with the shim's variables at its end.
+///
+/// # Safety
+/// `list` must be null or end in a null pointer.
+#[inline(never)]
+unsafe fn with_shim_entries(list: Strings) -> Option<ExecMemory> {
+    let added = shim_entries();
+    // SAFETY: the caller's promise.
+    let count = unsafe { entries(list) }.count();
+    let memory = ExecMemory::new((count + added.len() + 1) * size_of::<*const c_char>())?;
+    // SAFETY: as above.
+    for (at, entry) in unsafe { entries(list) }.take(count).chain(added).enumerate() {
+        // SAFETY: the memory has room for these, and for the null pointer that is there already.
+        unsafe { *(memory.address() as *mut *const c_char).add(at) = entry.as_ptr() };
+    }
+    Some(memory)
 }

@@ -7,16 +7,16 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::board;
-use crate::sys::cache::{self, Mapping};
-use crate::sys::{self, Status};
+use crate::sys::memory::{Buffer, Mapping};
+use crate::sys::{self, Status, cache};
 
 /// Descriptors with higher numbers are left alone.
 const ENTRIES: usize = 1024;
 const SWEEP_EVERY: u64 = 8 << 20;
 /// A folio is dropped only if the range holds all of it.
 const FOLIO_MAX: u64 = 2 << 20;
-/// Pages asked about at once; the answer lives on the stack.
-const BATCH: usize = 512;
+/// Pages asked about at once.
+const BATCH: usize = 4096;
 
 /// The values of `Reader::snapshot` that are not addresses.
 const UNKNOWN: usize = 0;
@@ -45,6 +45,7 @@ impl Snapshot {
     }
 
     /// The address of a new snapshot, if `fd` is a file that is open only for reading.
+    #[inline(never)]
     fn take(fd: i32) -> Option<usize> {
         let page = cache::page();
         let status = Status::of(fd).filter(|status| status.is_file() && status.size > 0)?;
@@ -53,10 +54,11 @@ impl Snapshot {
         let view = Mapping::inaccessible(fd, status.size as usize)?;
         let memory = Mapping::zeroed(Self::length(pages))?;
         let snapshot = memory.address as *mut Self;
-        let mut cached = [0; BATCH];
+        let mut answers = Buffer::new(BATCH)?;
         for first in (0..pages.div_ceil(BATCH as u64)).map(|batch| batch * BATCH as u64) {
-            view.residency(first as usize, cached.get_mut(..BATCH.min((pages - first) as usize))?)?;
-            for (at, _) in (first..pages).zip(&cached).filter(|(_, state)| **state & 1 != 0) {
+            let cached = answers.bytes().get_mut(..BATCH.min((pages - first) as usize))?;
+            cache::residency(&view, first as usize, cached)?;
+            for (at, _) in (first..pages).zip(cached).filter(|(_, state)| **state & 1 != 0) {
                 // SAFETY: the mapping has a bit for each page.
                 unsafe { *snapshot.add(1).cast::<u8>().add(at as usize / 8) |= 1 << (at % 8) };
             }
