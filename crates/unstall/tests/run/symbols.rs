@@ -1,0 +1,91 @@
+//! The shim stands in for each version of a function, and for each call that writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use unstall_shim::{BOARD_VARIABLE, Board, IMAGE};
+
+use crate::compiled::Program;
+use crate::support::{alone, folder, quietly};
+
+/// For each name, the address of each version: `@OLD`, `@@DEFAULT`, or empty if it has none.
+type Functions = BTreeMap<String, BTreeMap<String, String>>;
+
+fn functions_of(library: &Path) -> Functions {
+    let table = quietly(alone(&["readelf", "--wide", "--dyn-syms"]).arg(library));
+    let mut functions = Functions::new();
+    for line in table.lines() {
+        let columns: Vec<_> = line.split_whitespace().collect();
+        if let [_, address, _, "FUNC" | "IFUNC", .., section, symbol] = columns[..]
+            && section.parse::<u16>().is_ok()
+        {
+            let (name, version) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
+            functions.entry(name.into()).or_default().insert(version.into(), address.into());
+        }
+    }
+    functions
+}
+
+fn installed() -> Functions {
+    let libc = quietly(&mut alone(&["cc", "-print-file-name=libc.so.6"]));
+    functions_of(Path::new(libc.trim_end()))
+}
+
+/// The functions that both the shim and the installed C library define.
+pub fn wrapped() -> Functions {
+    let folder = folder();
+    let image = folder.path().join("shim.so");
+    fs::write(&image, IMAGE).unwrap();
+    let (mut functions, installed) = (functions_of(&image), installed());
+    functions.retain(|name, _| installed.contains_key(name));
+    functions
+}
+
+#[test]
+fn a_function_with_several_versions_is_wrapped_in_each() {
+    if IMAGE.is_empty() {
+        return eprintln!("skipped: there is no shim for this system");
+    }
+    let (wrapped, installed) = (wrapped(), installed());
+    assert!(wrapped.contains_key("write"), "the symbols cannot be read");
+    for (name, ours) in wrapped {
+        let theirs = &installed[&name];
+        // A function that moved between libraries has two versions at one address.
+        let behaviours: BTreeSet<_> = theirs.values().collect();
+        if behaviours.len() > 1 {
+            assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_program_gets_the_version_of_posix_spawn_that_it_was_linked_to() {
+    let Some(program) = Program::build("versions") else { return };
+    let printed = program.same_with_shim(&[]);
+    assert!(printed.contains("current spawn ./bare: refused"), "{printed}");
+    assert_eq!(printed.contains("old spawn ./bare: ran"), cfg!(target_arch = "x86_64"));
+}
+
+/// The bytes that the shim counts for `call`. With no pacer, nothing else changes the board.
+fn counted(program: &Program, call: &str) -> u64 {
+    let (image, board) = (program.folder().join("shim.so"), program.folder().join("board"));
+    fs::write(image, IMAGE).unwrap();
+    fs::write(&board, vec![0; size_of::<Board>()]).unwrap();
+    quietly(program.alone(&[call]).env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "board"));
+    let bytes = fs::read(board).unwrap();
+    // SAFETY: the file has a board's size, and any bytes are a valid board.
+    let board = unsafe { bytes.as_ptr().cast::<Board>().read_unaligned() };
+    board.gates().map(|gate| gate.written.load(Relaxed)).sum()
+}
+
+#[test]
+fn the_rarer_write_calls_are_counted_and_behave_as_alone() {
+    const WRITTEN: u64 = 200 << 10;
+    let Some(program) = Program::build("writes") else { return };
+    for call in ["pwritev2", "pwritev64v2", "__write", "__pwrite64"] {
+        assert_eq!(quietly(&mut program.run(&[], &[call])), quietly(&mut program.alone(&[call])));
+        assert_eq!(counted(&program, call), WRITTEN, "{call}");
+    }
+}
