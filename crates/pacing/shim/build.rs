@@ -38,7 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// The symbol versions that `preloaded/calls.rs` defines, oldest first.
-const VERSIONS: &str = "GLIBC_2.2.5 {}; GLIBC_2.15 {};";
+const VERSIONS: &str = "GLIBC_2.2.5 {}; GLIBC_2.15 {}; GLIBC_2.34 {};";
 
 const LINK_FLAGS: [&str; 6] = [
     "-shared",

@@ -7,6 +7,8 @@ mod exec_memory;
 mod hold;
 mod original;
 mod reading;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod variadic;
 
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};

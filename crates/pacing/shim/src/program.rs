@@ -61,16 +61,27 @@ struct Scratch {
 ///
 /// Given a `search` list in the form of `PATH`, a bare name is looked up as `execvp` would.
 pub fn accepts_shim(program: &CStr, search: Option<&[u8]>) -> bool {
+    let name = program.to_bytes();
+    accepts(|buffer| match search.filter(|_| !name.contains(&b'/')) {
+        Some(search) => open(sys::AT_FDCWD, find(name, search, buffer)?),
+        None => open(sys::AT_FDCWD, program),
+    })
+}
+
+/// The same for `path` within the open `folder`. An empty path stands for the descriptor itself.
+pub(crate) fn accepts_shim_at(folder: i32, path: &CStr) -> bool {
+    accepts(|buffer| {
+        // The descriptor may be one that cannot be read, so the file is opened again.
+        open(folder, if path.is_empty() { sys::link_to(folder, buffer)? } else { path })
+    })
+}
+
+/// Judges the file that `open_program` gives, which may use its argument to build a path.
+fn accepts(open_program: impl FnOnce(&mut [u8]) -> Option<Fd>) -> bool {
     let Some(mut buffer) = Buffer::new(size_of::<Scratch>()) else { return false };
     // SAFETY: the buffer has that size, and the structure is made of bytes.
     let scratch = unsafe { &mut *buffer.bytes().as_mut_ptr().cast::<Scratch>() };
-    let name = program.to_bytes();
-    let path = match search.filter(|_| !name.contains(&b'/')) {
-        Some(search) => find(name, search, &mut scratch.path),
-        None => Some(program),
-    };
-    let file = path.and_then(|path| open(sys::AT_FDCWD, path));
-    file.and_then(|file| inspect(file, scratch)).is_some()
+    open_program(&mut scratch.path).and_then(|file| inspect(file, scratch)).is_some()
 }
 
 /// The first executable file called `name` in the folders of `search`.

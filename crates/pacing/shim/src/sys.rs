@@ -10,7 +10,7 @@ use core::sync::atomic::AtomicU32;
 
 pub const AT_FDCWD: i32 = -100;
 pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
-const AT_EMPTY_PATH: usize = 0x1000;
+pub const AT_EMPTY_PATH: usize = 0x1000;
 const AT_STATX_DONT_SYNC: usize = 0x4000;
 pub const O_RDONLY: usize = 0;
 pub const O_RDWR: usize = 2;
@@ -204,18 +204,28 @@ pub fn is_executable(path: &CStr) -> bool {
     unsafe { call(FACCESSAT, [AT_FDCWD as usize, path.as_ptr() as usize, X_OK]) }.is_some()
 }
 
+/// The path in /proc that leads to the file `fd`, if it fits in `buffer`.
+pub fn link_to(fd: i32, buffer: &mut [u8]) -> Option<&CStr> {
+    const FOLDER: &[u8; 14] = b"/proc/self/fd/";
+    let mut rest = u32::try_from(fd).ok()?;
+    let digits = rest.checked_ilog10().unwrap_or(0) as usize + 1;
+    let (folder, number) = buffer.split_first_chunk_mut()?;
+    *folder = *FOLDER;
+    *number.get_mut(digits)? = 0;
+    for digit in number.get_mut(..digits)?.iter_mut().rev() {
+        *digit = b'0' + (rest % 10) as u8;
+        rest /= 10;
+    }
+    CStr::from_bytes_until_nul(buffer).ok()
+}
+
 /// Writes the path of `fd` to `out`, and returns its length if it fits.
 ///
 /// # Safety
 /// `out` must be writable for `room` bytes.
 pub unsafe fn path_of(fd: i32, out: *mut u8, room: usize) -> Option<usize> {
-    let mut link = *b"/proc/self/fd/\0\0\0\0\0\0\0\0\0\0\0";
-    let digits = fd.checked_ilog10().unwrap_or(0) as usize + 1;
-    let mut rest = fd.unsigned_abs();
-    for digit in link.get_mut(14..14 + digits)?.iter_mut().rev() {
-        *digit = b'0' + (rest % 10) as u8;
-        rest /= 10;
-    }
+    let mut buffer = [0; 32];
+    let link = link_to(fd, &mut buffer)?;
     let args = [AT_FDCWD as usize, link.as_ptr() as usize, out as usize, room];
     // SAFETY: `link` ends in a zero, and the caller vouches for `out`.
     unsafe { call(READLINKAT, args) }.filter(|&length| length < room)

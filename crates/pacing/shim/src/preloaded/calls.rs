@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use super::descriptors::Descriptor;
-use super::environment::{self, Strings, lend};
+use super::environment::{self, Program, Strings, lend};
 use super::original::Original;
 use super::{fall_silent, hold, reading};
 use crate::sys::AT_FDCWD;
@@ -67,7 +67,7 @@ macro_rules! interpose {
 
         $($(#[$condition])*
         #[cfg_attr(image, unsafe(export_name = symbol!($name $($public $at $version)?)))]
-        unsafe extern "C" fn $name($($arg: $type),*) -> $result {
+        pub unsafe extern "C" fn $name($($arg: $type),*) -> $result {
             let original = ORIGINALS.$name.address();
             // SAFETY: the original has this signature, and gets the program's own arguments.
             unsafe {
@@ -176,34 +176,40 @@ interpose! {
     };
 
     fn execve(path: Path, args: Strings, list: Strings) -> c_int =
-        |next| lend(path, false, list, |list| next(path, args, list));
+        |next| lend(Program::Path(path), list, |list| next(path, args, list));
     fn execvpe(name: Path, args: Strings, list: Strings) -> c_int =
-        |next| lend(name, true, list, |list| next(name, args, list));
+        |next| lend(Program::Name(name), list, |list| next(name, args, list));
     fn execv(path: Path, args: Strings) -> c_int = |_next| execve(path, args, environment::current());
     fn execvp(name: Path, args: Strings) -> c_int = |_next| execvpe(name, args, environment::current());
+    fn fexecve(fd: c_int, args: Strings, list: Strings) -> c_int =
+        |next| lend(Program::Open(fd), list, |list| next(fd, args, list));
+    // Not the default version, so that a program which probes an older glibc for it finds none.
+    fn execveat(folder: c_int, path: Path, args: Strings, list: Strings, flags: c_int) -> c_int,
+        as "execveat" "@" "GLIBC_2.34" =
+        |next| lend(Program::At(folder, path, flags), list, |list| next(folder, path, args, list, flags));
 
     #[cfg(not(target_arch = "x86_64"))]
     fn posix_spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int =
-        |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+        |next| lend(Program::Path(path), list, |list| next(pid, path, actions, how, args, list));
     #[cfg(not(target_arch = "x86_64"))]
     fn posix_spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int =
-        |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+        |next| lend(Program::Name(name), list, |list| next(pid, name, actions, how, args, list));
     #[cfg(target_arch = "x86_64")]
     fn spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
         as "posix_spawn" "@@" "GLIBC_2.15" =
-        |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+        |next| lend(Program::Path(path), list, |list| next(pid, path, actions, how, args, list));
     #[cfg(target_arch = "x86_64")]
     fn spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
         as "posix_spawnp" "@@" "GLIBC_2.15" =
-        |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+        |next| lend(Program::Name(name), list, |list| next(pid, name, actions, how, args, list));
     #[cfg(target_arch = "x86_64")]
     fn old_spawn(pid: Any, path: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
         as "posix_spawn" "@" "GLIBC_2.2.5" =
-        |next| lend(path, false, list, |list| next(pid, path, actions, how, args, list));
+        |next| lend(Program::Path(path), list, |list| next(pid, path, actions, how, args, list));
     #[cfg(target_arch = "x86_64")]
     fn old_spawnp(pid: Any, name: Path, actions: Any, how: Any, args: Strings, list: Strings) -> c_int,
         as "posix_spawnp" "@" "GLIBC_2.2.5" =
-        |next| lend(name, true, list, |list| next(pid, name, actions, how, args, list));
+        |next| lend(Program::Name(name), list, |list| next(pid, name, actions, how, args, list));
 
     fn system(line: Path) -> c_int = |next| { before_shell(line); next(line) };
     fn popen(line: Path, mode: Path) -> isize = |next| { before_shell(line); next(line, mode) };

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use super::exec_memory::ExecMemory;
 use super::{board, hold};
+use crate::program::accepts_shim_at;
 use crate::sys::{self, Fd, Status};
 use crate::{BOARD_VARIABLE, Board, accepts_shim};
 
@@ -107,6 +108,46 @@ pub fn variable(name: &str) -> Option<&'static [u8]> {
     unsafe { entries(current()) }.find_map(|entry| value(entry, name))
 }
 
+/// How a call names the program that it starts.
+#[derive(Clone, Copy)]
+pub enum Program {
+    Path(*const c_char),
+    /// A path, or a name to look for in `PATH`.
+    Name(*const c_char),
+    Open(c_int),
+    /// The folder, path and flags of `execveat`.
+    At(c_int, *const c_char, c_int),
+}
+
+impl Program {
+    /// Tells the pacer what is about to start, and says whether that would take the shim.
+    ///
+    /// # Safety
+    /// Its path must be null or a C string.
+    #[inline(never)]
+    unsafe fn prepare(self) -> bool {
+        let path = match self {
+            Self::Open(fd) => return accepts_shim_at(fd, c""),
+            Self::Path(path) | Self::Name(path) | Self::At(_, path, _) => path,
+        };
+        if path.is_null() {
+            return false;
+        }
+        // SAFETY: the caller's promise.
+        let path = unsafe { CStr::from_ptr(path) };
+        hold::before_starting(path.to_bytes());
+        match self {
+            Self::At(folder, _, flags) => {
+                // With another flag, the call may succeed without starting anything.
+                let known = sys::AT_EMPTY_PATH | sys::AT_SYMLINK_NOFOLLOW;
+                flags as usize & !known == 0 && accepts_shim_at(folder, path)
+            }
+            Self::Name(_) => accepts_shim(path, Some(variable("PATH").unwrap_or(DEFAULT_PATH))),
+            _ => accepts_shim(path, None),
+        }
+    }
+}
+
 /// The promise that a program is about to load the shim. The pacer waits for it before it exits.
 #[derive(Clone, Copy)]
 pub struct Loan {
@@ -156,14 +197,9 @@ pub fn shim_entries() -> [&'static CStr; 2] {
 ///
 /// # Safety
 /// The arguments must be valid for `execve`.
-pub unsafe fn lend(
-    program: *const c_char,
-    search: bool,
-    list: Strings,
-    start: impl FnOnce(Strings) -> c_int,
-) -> c_int {
+pub unsafe fn lend(program: Program, list: Strings, start: impl FnOnce(Strings) -> c_int) -> c_int {
     // SAFETY: the caller's promise.
-    let is_suited = board().is_some() && unsafe { prepare_for(program, search) };
+    let is_suited = board().is_some() && unsafe { program.prepare() };
     // SAFETY: as above.
     let Some(loan) = is_suited.then(|| unsafe { Loan::new(list) }).flatten() else {
         return start(list);
@@ -178,21 +214,6 @@ pub unsafe fn lend(
         loan.cancel();
     }
     result
-}
-
-/// Tells the pacer what is about to start, and says whether that would take the shim.
-///
-/// # Safety
-/// `program` must be null or a C string.
-#[inline(never)]
-unsafe fn prepare_for(program: *const c_char, search: bool) -> bool {
-    if program.is_null() {
-        return false;
-    }
-    // SAFETY: the caller's promise.
-    let program = unsafe { CStr::from_ptr(program) };
-    hold::before_starting(program.to_bytes());
-    accepts_shim(program, search.then(|| variable("PATH").unwrap_or(DEFAULT_PATH)))
 }
 
 /// A copy of `list` with the shim's variables at its end.
