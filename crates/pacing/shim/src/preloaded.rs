@@ -7,6 +7,7 @@ mod exec_memory;
 mod hold;
 mod original;
 mod reading;
+mod shell;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod variadic;
 

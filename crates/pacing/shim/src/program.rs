@@ -17,7 +17,7 @@ const LOADER: &[u8] = if cfg!(target_arch = "x86_64") {
 const INTOLERANT: [&[u8]; 5] = [b"libasan", b"libhwasan", b"liblsan", b"libtsan", b"libclang_rt"];
 /// The kernel follows `#!` this many times.
 const SCRIPT_DEPTH_MAX: usize = 4;
-const PATH_BYTES_MAX: usize = 1024;
+pub(crate) const PATH_BYTES_MAX: usize = 1024;
 /// As much of a file as the kernel reads to find `#!`.
 const HEAD_BYTES: usize = 256;
 const SEGMENTS_MAX: usize = 64;

@@ -33,6 +33,7 @@ const CLOSE: usize = by_processor(3, 57);
 const FACCESSAT: usize = by_processor(269, 48);
 const FCNTL: usize = by_processor(72, 25);
 const FUTEX: usize = by_processor(202, 98);
+const GETCWD: usize = by_processor(79, 17);
 const GETEGID: usize = by_processor(108, 177);
 const GETEUID: usize = by_processor(107, 175);
 const GETGID: usize = by_processor(104, 176);
@@ -229,6 +230,13 @@ pub unsafe fn path_of(fd: i32, out: *mut u8, room: usize) -> Option<usize> {
     let args = [AT_FDCWD as usize, link.as_ptr() as usize, out as usize, room];
     // SAFETY: `link` ends in a zero, and the caller vouches for `out`.
     unsafe { call(READLINKAT, args) }.filter(|&length| length < room)
+}
+
+/// Whether the working folder still has a path, and one that fits in `buffer`.
+pub fn has_working_folder(buffer: &mut [u8]) -> bool {
+    // SAFETY: the buffer has that length.
+    let length = unsafe { call(GETCWD, [buffer.as_mut_ptr() as usize, buffer.len()]) };
+    length.is_some() && buffer.starts_with(b"/")
 }
 
 pub fn process_id() -> u32 {

@@ -1,6 +1,7 @@
 //! `unstall run` as a user runs it: a paced program behaves exactly as it does alone.
 #![allow(clippy::unwrap_used, unsafe_code)]
 
+mod children;
 mod compiled;
 mod data;
 mod helper;

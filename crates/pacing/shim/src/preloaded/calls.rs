@@ -1,11 +1,11 @@
 //! The C library's functions that the shim stands in front of.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use super::descriptors::Descriptor;
 use super::environment::{self, Program, Strings, lend};
 use super::original::Original;
-use super::{fall_silent, hold, reading};
+use super::{fall_silent, hold, reading, shell};
 use crate::sys::AT_FDCWD;
 
 type Path = *const c_char;
@@ -211,8 +211,8 @@ interpose! {
         as "posix_spawnp" "@" "GLIBC_2.2.5" =
         |next| lend(Program::Name(name), list, |list| next(pid, name, actions, how, args, list));
 
-    fn system(line: Path) -> c_int = |next| { before_shell(line); next(line) };
-    fn popen(line: Path, mode: Path) -> isize = |next| { before_shell(line); next(line, mode) };
+    fn system(line: Path) -> c_int = |next| shell::lend(line, -1, |line| next(line));
+    fn popen(line: Path, mode: Path) -> isize = |next| shell::lend(line, 0, |line| next(line, mode));
 }
 
 fn transfer(from: c_int, to: c_int, call: impl FnOnce() -> isize) -> isize {
@@ -236,17 +236,6 @@ unsafe fn read_items(stream: Any, size: usize, call: impl FnOnce() -> isize) -> 
         items.wrapping_mul(size as isize)
     });
     items
-}
-
-/// The C library starts this shell by itself, so without the shim.
-///
-/// # Safety
-/// `line` must be null or a C string.
-unsafe fn before_shell(line: Path) {
-    if !line.is_null() {
-        // SAFETY: the caller's promise.
-        hold::before_starting(unsafe { CStr::from_ptr(line) }.to_bytes());
-    }
 }
 
 fn control(command: c_int, call: impl FnOnce() -> c_int) -> c_int {
