@@ -10,7 +10,7 @@ use std::process::{Command, Output, Stdio};
 use rustix::fs::{CWD, FileType, Mode};
 use serde_json::Value;
 use tempfile::TempDir;
-use unstall_host::file::census;
+use unstall_host::file::cachestat;
 
 const SIZE: u64 = 1 << 20;
 
@@ -31,7 +31,7 @@ fn drop_cache(path: &Path) -> Value {
 }
 
 fn cached(path: &Path) -> Option<u64> {
-    Some(census(File::open(path).unwrap(), 0..SIZE).ok()?.cached.0)
+    Some(cachestat(File::open(path).unwrap(), 0..SIZE).ok()?.cached.0)
 }
 
 #[test]

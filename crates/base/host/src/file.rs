@@ -17,6 +17,8 @@ use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 use unstall_core::Bytes;
 
+#[doc(no_inline)]
+pub use self::{CacheStat as Census, cachestat as census};
 use crate::DeviceNumber;
 
 /// The longest range that [`flush_holding`] takes at once.
@@ -99,7 +101,7 @@ pub fn reopen(path: &Path, id: FileId) -> io::Result<File> {
 
 /// A range's pages in the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct CacheStat {
     /// All of them.
     pub cached: Bytes,
     /// Those waiting to be sent to the device.
@@ -109,10 +111,10 @@ pub struct Census {
 }
 
 /// Counts the pages of `range`, in time proportional to those cached. Needs Linux 6.5.
-pub fn census(file: impl AsFd, range: Range<u64>) -> io::Result<Census> {
+pub fn cachestat(file: impl AsFd, range: Range<u64>) -> io::Result<CacheStat> {
     const CACHESTAT: libc::c_long = 451;
     if range.is_empty() {
-        return Ok(Census::default());
+        return Ok(CacheStat::default());
     }
     let (query, mut pages) = ([range.start, range.end - range.start], [0u64; 5]);
     let fd = file.as_fd().as_raw_fd();
@@ -121,7 +123,7 @@ pub fn census(file: impl AsFd, range: Range<u64>) -> io::Result<Census> {
         return Err(io::Error::last_os_error());
     }
     let [cached, dirty, writeback, ..] = pages.map(|count| Bytes(count * page()));
-    Ok(Census { cached, dirty, writeback })
+    Ok(CacheStat { cached, dirty, writeback })
 }
 
 /// Sends the dirty pages of `range` to the device, without waiting. Does nothing on overlayfs.

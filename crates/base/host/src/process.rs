@@ -112,8 +112,17 @@ pub struct Io {
 impl Io {
     /// Fails with `PermissionDenied` for another user's process or a setuid one.
     pub fn read(root: &Root, pid: u32) -> io::Result<Self> {
-        let text = root.text(format!("proc/{pid}/io"))?;
-        let size = |key| field(&text, key).map(Bytes).ok_or(io::ErrorKind::InvalidData);
+        Self::parse(&root.text(format!("proc/{pid}/io"))?)
+    }
+
+    /// Of one thread of `pid`, without any children.
+    #[doc(hidden)]
+    pub fn of_thread(root: &Root, pid: u32, thread: u32) -> io::Result<Self> {
+        Self::parse(&root.text(format!("proc/{pid}/task/{thread}/io"))?)
+    }
+
+    fn parse(text: &str) -> io::Result<Self> {
+        let size = |key| field(text, key).map(Bytes).ok_or(io::ErrorKind::InvalidData);
         Ok(Self {
             read: size("read_bytes")?,
             dirtied: size("write_bytes")?,

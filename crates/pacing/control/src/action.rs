@@ -63,7 +63,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// The `allowed` of a job that is not to wait at all.
+    /// An allowance under which nobody waits.
     pub const NONE: Bytes = Bytes(u64::MAX);
 
     /// How far the backlog is over what is allowed.

@@ -159,11 +159,28 @@ impl Controller {
         }
     }
 
+    /// How long the device should need for `bytes`, whatever the rate. Zero if that is not known.
+    pub fn time_for(&self, bytes: Bytes) -> Duration {
+        let speed = match &self.method {
+            Method::Windows(windows) => windows.speed(),
+            Method::Rounds(rounds) => rounds.speed(),
+        };
+        speed.map_or(Duration::ZERO, |speed| speed.time_for(bytes).min(WAIT_MAX))
+    }
+
     /// How much is sent at once.
     pub fn window(&self) -> Bytes {
         match &self.method {
             Method::Windows(windows) => windows.size(),
             Method::Rounds(rounds) => rounds.first_piece(),
+        }
+    }
+
+    /// The most that is sent at once, as things stand. On NFS the pieces of a round grow to this.
+    pub fn window_max(&self) -> Bytes {
+        match &self.method {
+            Method::Windows(windows) => windows.size(),
+            Method::Rounds(rounds) => rounds.last_piece(),
         }
     }
 

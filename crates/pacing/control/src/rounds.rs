@@ -60,6 +60,10 @@ impl Rounds {
         self.law.piece(Bytes::ZERO)
     }
 
+    pub fn last_piece(&self) -> Bytes {
+        self.law.piece(self.law.size())
+    }
+
     pub fn limit(&self, jobs: &Jobs, id: JobId) -> Limit {
         let Backlog { queued, in_flight, is_scattered, has_open_file, .. } = jobs.get(id).backlog;
         let part = jobs.part(id, self.law.size());

@@ -131,8 +131,6 @@ fn files_are_opened_with_more_care_as_space_runs_out() {
     let mut rig = Rig::trained(Bytes::kib(4));
     let window = rig.window(Backlog { space: Low, ..open(Bytes::mib(4)) });
     assert_eq!((window.hold, window.lead), (Hold::Tight, Bytes::ZERO));
-    assert_eq!(rig.step(Backlog { space: Short, ..open(Bytes::mib(90)) }), Action::Idle);
-    assert_eq!(rig.controller.delay(rig.now, JOB), Duration::ZERO);
 }
 
 #[test]

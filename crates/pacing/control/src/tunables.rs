@@ -53,7 +53,7 @@ pub const REWRITE_MEMORY_TARGETS: u32 = 4;
 pub const REWRITE_UNPLACED_SHARE: f64 = 0.125;
 /// Before a planned sync the backlog shrinks at this share of the speed. The writer has the rest.
 pub const COMMIT_APPROACH_SHARE: f64 = 0.5;
-/// A writer is told to sleep for at most this at once, since the speed may be about to change.
+/// No wait is predicted to be longer than this, since the speed may be about to change.
 pub const WAIT_MAX: Duration = Duration::from_secs(1);
 /// And for this while no speed is known: about one short window.
 pub const WAIT_UNMEASURED: Duration = Duration::from_millis(5);

@@ -103,23 +103,16 @@ impl Windows {
 
     pub fn limit(&self, now: Duration, jobs: &Jobs, id: JobId) -> Limit {
         let Level { backlog, allowed, .. } = self.level(now, jobs, id);
-        let allowed_at_sync = self.size().scale(SYNC_WINDOWS);
-        match jobs.get(id).backlog {
-            Backlog { space: Space::Short, .. } => {
-                Limit { backlog, allowed: Limit::NONE, allowed_at_sync: Limit::NONE }
-            }
-            Backlog { urgency: Urgency::TooManyFiles, .. } => {
-                Limit { backlog, allowed: Bytes::ZERO, allowed_at_sync }
-            }
-            _ => Limit { backlog, allowed, allowed_at_sync },
-        }
+        let is_crowded = jobs.get(id).backlog.urgency == Urgency::TooManyFiles;
+        let allowed = if is_crowded { Bytes::ZERO } else { allowed };
+        Limit { backlog, allowed, allowed_at_sync: self.size().scale(SYNC_WINDOWS) }
     }
 
     pub fn is_due(&self, now: Duration, jobs: &Jobs, id: JobId) -> bool {
-        let Backlog { queued, has_open_file, holds, urgency, space, .. } = jobs.get(id).backlog;
+        let Backlog { queued, has_open_file, holds, urgency, .. } = jobs.get(id).backlog;
         // Without a shim nothing warns of an unmount, so closed files are written only while the
         // job has another open, which keeps the mount busy anyway.
-        let is_safe = space != Space::Short && (has_open_file || holds != Holds::Kernel);
+        let is_safe = has_open_file || holds != Holds::Kernel;
         let enough = || {
             let target = self.target(jobs, id).min(self.level(now, jobs, id).allowed);
             self.size().max(target.scale(DUE_SHARE))
@@ -162,7 +155,7 @@ impl Windows {
         // Each moment that a rewriter waits, the disk writes data that is about to be replaced.
         let has_room = !level.is_full()
             || (level.pattern == Pattern::Rewrite && level.backlog < level.allowed);
-        let hold = if is_escaping || space == Space::Low {
+        let hold = if is_escaping || space != Space::Ample {
             Hold::Tight
         } else if has_room && has_open_file && self.speed().is_some() {
             Hold::Loose

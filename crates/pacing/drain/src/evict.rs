@@ -135,7 +135,7 @@ impl Walk<'_> {
         }
         let mut file = file::reopen(path, id)?;
         let length = file.seek(SeekFrom::End(0))?;
-        let cached = || file::census(&file, 0..length).ok().map(|census| census.cached);
+        let cached = || file::cachestat(&file, 0..length).ok().map(|pages| pages.cached);
         let before = cached();
         file::evict(&file, 0..length)?;
         self.report.files += 1;

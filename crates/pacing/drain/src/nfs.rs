@@ -46,7 +46,9 @@ fn send(file: &File, size: u64) {
         let _ = file::start_writeback(file, start..size.min(start + piece));
         // A commit queues behind the writes on its connection, so few may be on their way.
         let earlier = start.saturating_sub(piece)..start;
-        while file::census(file, earlier.clone()).is_ok_and(|pages| pages.writeback > Bytes::ZERO) {
+        while file::cachestat(file, earlier.clone())
+            .is_ok_and(|pages| pages.writeback > Bytes::ZERO)
+        {
             sleep(POLL);
         }
     }

@@ -14,18 +14,18 @@ mod variadic;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::Board;
+use crate::SharedMemory;
 
 /// Null until the shim has started, and again once the process sandboxes itself.
-static BOARD: AtomicPtr<Board> = AtomicPtr::new(core::ptr::null_mut());
+static SHARED: AtomicPtr<SharedMemory> = AtomicPtr::new(core::ptr::null_mut());
 
-fn board() -> Option<&'static Board> {
-    // SAFETY: the pointer is null or a mapping of the board's size that is never unmapped.
-    unsafe { BOARD.load(Relaxed).as_ref() }
+fn shared() -> Option<&'static SharedMemory> {
+    // SAFETY: the pointer is null or a mapping of the right size that is never unmapped.
+    unsafe { SHARED.load(Relaxed).as_ref() }
 }
 
 fn fall_silent() {
-    BOARD.store(core::ptr::null_mut(), Relaxed);
+    SHARED.store(core::ptr::null_mut(), Relaxed);
 }
 
 #[cfg_attr(image, used, unsafe(link_section = ".init_array"))]
@@ -40,10 +40,10 @@ unsafe extern "C" fn start() {
     calls::look_up_all();
     // SAFETY: no other thread uses the environment yet.
     let Some(file) = (unsafe { environment::withdraw() }) else { return };
-    if let Some(address) = file.map(size_of::<Board>()) {
-        BOARD.store(address as *mut Board, Relaxed);
+    if let Some(address) = file.map(size_of::<SharedMemory>()) {
+        SHARED.store(address as *mut SharedMemory, Relaxed);
     }
-    if let Some(board) = board() {
-        board.loading.fetch_sub(1, SeqCst);
+    if let Some(shared) = shared() {
+        shared.loading.fetch_sub(1, SeqCst);
     }
 }

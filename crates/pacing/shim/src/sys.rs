@@ -10,6 +10,7 @@ use core::sync::atomic::AtomicU32;
 
 pub const AT_FDCWD: i32 = -100;
 pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
+pub const AT_NO_AUTOMOUNT: usize = 0x800;
 pub const AT_EMPTY_PATH: usize = 0x1000;
 const AT_STATX_DONT_SYNC: usize = 0x4000;
 pub const O_RDONLY: usize = 0;
@@ -142,6 +143,11 @@ impl Status {
 
     pub fn is_file(&self) -> bool {
         self.mode & S_IFMT == S_IFREG
+    }
+
+    /// Whether its file system is numbered after a block device, as all its files then are.
+    pub fn has_block_number(&self) -> bool {
+        self.destination() >> 32 != 0
     }
 
     pub fn is_block_device(&self) -> bool {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use unstall_shim::{BOARD_VARIABLE, Board, IMAGE};
+use unstall_shim::{BOARD_VARIABLE, IMAGE, SharedMemory};
 
 use crate::compiled::Program;
 use crate::support::{alone, folder, quietly};
@@ -68,16 +68,16 @@ fn a_program_gets_the_version_of_posix_spawn_that_it_was_linked_to() {
     assert_eq!(printed.contains("old spawn ./bare: ran"), cfg!(target_arch = "x86_64"));
 }
 
-/// The bytes that the shim counts for `call`. With no pacer, nothing else changes the board.
+/// The bytes that the shim counts for `call`. With no pacer, nothing else changes the count.
 fn counted(program: &Program, call: &str) -> u64 {
-    let (image, board) = (program.folder().join("shim.so"), program.folder().join("board"));
+    let (image, shared) = (program.folder().join("shim.so"), program.folder().join("shared"));
     fs::write(image, IMAGE).unwrap();
-    fs::write(&board, vec![0; size_of::<Board>()]).unwrap();
-    quietly(program.alone(&[call]).env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "board"));
-    let bytes = fs::read(board).unwrap();
-    // SAFETY: the file has a board's size, and any bytes are a valid board.
-    let board = unsafe { bytes.as_ptr().cast::<Board>().read_unaligned() };
-    board.gates().map(|gate| gate.written.load(Relaxed)).sum()
+    fs::write(&shared, vec![0; size_of::<SharedMemory>()]).unwrap();
+    quietly(program.alone(&[call]).env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "shared"));
+    let bytes = fs::read(shared).unwrap();
+    // SAFETY: the file has the right size, and any bytes are a valid state.
+    let shared = unsafe { bytes.as_ptr().cast::<SharedMemory>().read_unaligned() };
+    shared.gates().map(|gate| gate.written.load(Relaxed)).sum()
 }
 
 #[test]

@@ -161,13 +161,13 @@ interpose! {
         |next| hold::rename((a, from), (b, to), || next(a, from, b, to));
     fn renameat2(a: c_int, from: Path, b: c_int, to: Path, flags: c_uint) -> c_int =
         |next| hold::rename((a, from), (b, to), || next(a, from, b, to, flags));
-    fn umount(path: Path) -> c_int = |next| hold::unmount(|| next(path));
-    fn umount2(path: Path, flags: c_int) -> c_int = |next| hold::unmount(|| next(path, flags));
+    fn umount(path: Path) -> c_int = |next| hold::unmount(path, || next(path));
+    fn umount2(path: Path, flags: c_int) -> c_int = |next| hold::unmount(path, || next(path, flags));
 
     fn fcntl(fd: c_int, command: c_int, value: usize) -> c_int =
-        |next| control(command, || next(fd, command, value));
+        |next| control(fd, command, || next(fd, command, value));
     fn fcntl64(fd: c_int, command: c_int, value: usize) -> c_int =
-        |next| control(command, || next(fd, command, value));
+        |next| control(fd, command, || next(fd, command, value));
     fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int = |next| {
         if matches!(option, PR_SET_SECCOMP | PR_SET_NO_NEW_PRIVS) {
             fall_silent();
@@ -238,6 +238,6 @@ unsafe fn read_items(stream: Any, size: usize, call: impl FnOnce() -> isize) -> 
     items
 }
 
-fn control(command: c_int, call: impl FnOnce() -> c_int) -> c_int {
-    if command == F_SETLEASE { hold::take_lease(call) } else { call() }
+fn control(fd: c_int, command: c_int, call: impl FnOnce() -> c_int) -> c_int {
+    if command == F_SETLEASE { hold::take_lease(fd, call) } else { call() }
 }

@@ -5,10 +5,10 @@ use core::ptr::null;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::exec_memory::ExecMemory;
-use super::{board, hold};
+use super::{hold, shared};
 use crate::program::accepts_shim_at;
 use crate::sys::{self, Fd, Status};
-use crate::{BOARD_VARIABLE, Board, accepts_shim};
+use crate::{BOARD_VARIABLE, SharedMemory, accepts_shim};
 
 pub type Strings = *const *const c_char;
 
@@ -27,7 +27,7 @@ unsafe extern "C" {
 /// Copied, because programs such as PostgreSQL overwrite the original with their title.
 struct Kept {
     preload: [u8; ENTRY_BYTES],
-    board: [u8; ENTRY_BYTES],
+    shared: [u8; ENTRY_BYTES],
     credentials: [u64; 7],
     image: Option<(u64, u64)>,
 }
@@ -49,7 +49,7 @@ impl Kept {
 
 /// Written once, before the program runs.
 static mut KEPT: Kept =
-    Kept { preload: [0; ENTRY_BYTES], board: [0; ENTRY_BYTES], credentials: [0; 7], image: None };
+    Kept { preload: [0; ENTRY_BYTES], shared: [0; ENTRY_BYTES], credentials: [0; 7], image: None };
 
 pub fn current() -> Strings {
     // SAFETY: reads the pointer as the C library's own exec functions do.
@@ -70,7 +70,7 @@ fn value<'a>(entry: &'a CStr, name: &str) -> Option<&'a [u8]> {
     entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
 }
 
-/// Removes both variables, and opens the board that they named.
+/// Removes both variables, and opens the shared memory that they named.
 ///
 /// # Safety
 /// No other thread may be running.
@@ -86,7 +86,7 @@ pub unsafe fn withdraw() -> Option<Fd> {
             let copy = if value(entry, PRELOAD).is_some() {
                 &mut kept.preload
             } else if value(entry, BOARD_VARIABLE).is_some() {
-                &mut kept.board
+                &mut kept.shared
             } else {
                 *list.add(length) = entry.as_ptr();
                 length += 1;
@@ -98,7 +98,7 @@ pub unsafe fn withdraw() -> Option<Fd> {
         (length..length + removed).for_each(|at| *list.add(at) = null());
         kept.credentials = sys::credentials();
         kept.image = kept.find_image();
-        Fd::open(sys::AT_FDCWD, kept.board.as_ptr().add(BOARD_VARIABLE.len() + 1), sys::O_RDWR)
+        Fd::open(sys::AT_FDCWD, kept.shared.as_ptr().add(BOARD_VARIABLE.len() + 1), sys::O_RDWR)
     }
 }
 
@@ -151,7 +151,7 @@ impl Program {
 /// The promise that a program is about to load the shim. The pacer waits for it before it exits.
 #[derive(Clone, Copy)]
 pub struct Loan {
-    board: &'static Board,
+    shared: &'static SharedMemory,
 }
 
 impl Loan {
@@ -161,35 +161,35 @@ impl Loan {
     /// `list` must be null or end in a null pointer.
     #[inline(never)]
     pub unsafe fn new(list: Strings) -> Option<Self> {
-        let (board, kept) = (board()?, kept());
+        let (shared, kept) = (shared()?, kept());
         let steers = |entry| STEER_THE_LOADER.iter().any(|name| value(entry, name).is_some());
         // SAFETY: the caller's promise.
         (!unsafe { entries(list) }.any(steers) && kept.has_same_credentials()).then_some(())?;
         (Some(kept.find_image()?) == kept.image).then_some(())?;
         // Counted in before `leaving` is read, so either the pacer waits or this sees it go.
-        board.loading.fetch_add(1, SeqCst);
-        if board.leaving.load(SeqCst) != 0 {
-            Self { board }.cancel();
+        shared.loading.fetch_add(1, SeqCst);
+        if shared.leaving.load(SeqCst) != 0 {
+            Self { shared }.cancel();
             return None;
         }
-        Some(Self { board })
+        Some(Self { shared })
     }
 
     /// The program did not start.
     pub fn cancel(self) {
-        self.board.loading.fetch_sub(1, SeqCst);
+        self.shared.loading.fetch_sub(1, SeqCst);
     }
 }
 
 fn kept() -> &'static Kept {
-    // SAFETY: only `withdraw` writes it, and that returns before there is a board to lend.
+    // SAFETY: only `withdraw` writes it, and that returns before there is anything to lend.
     unsafe { (&raw const KEPT).as_ref_unchecked() }
 }
 
 /// The `NAME=value` entries that load the shim.
 pub fn shim_entries() -> [&'static CStr; 2] {
-    let Kept { preload, board, .. } = kept();
-    [preload, board].map(|entry| CStr::from_bytes_until_nul(entry).unwrap_or_default())
+    let Kept { preload, shared, .. } = kept();
+    [preload, shared].map(|entry| CStr::from_bytes_until_nul(entry).unwrap_or_default())
 }
 
 /// Calls `start` with `list`, plus the shim's variables if `program` can take them. It gives zero if
@@ -199,7 +199,7 @@ pub fn shim_entries() -> [&'static CStr; 2] {
 /// The arguments must be valid for `execve`.
 pub unsafe fn lend(program: Program, list: Strings, start: impl FnOnce(Strings) -> c_int) -> c_int {
     // SAFETY: the caller's promise.
-    let is_suited = board().is_some() && unsafe { program.prepare() };
+    let is_suited = shared().is_some() && unsafe { program.prepare() };
     // SAFETY: as above.
     let Some(loan) = is_suited.then(|| unsafe { Loan::new(list) }).flatten() else {
         return start(list);

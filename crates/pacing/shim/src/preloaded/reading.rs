@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::board;
+use super::shared;
 use crate::sys::memory::{Buffer, Mapping};
 use crate::sys::{self, Status, cache};
 
@@ -105,7 +105,7 @@ impl Snapshot {
 }
 
 fn is_wanted() -> bool {
-    board().is_some_and(|board| board.drops_cache.load(Relaxed) != 0)
+    shared().is_some_and(|shared| shared.drops_cache.load(Relaxed) != 0)
 }
 
 /// Runs `call`, which reads from `fd` and says how many bytes. `at` is its offset, if it has one.

@@ -14,7 +14,7 @@
 use core::ffi::{CStr, c_char};
 
 use super::environment::{self, Loan, variable};
-use super::{board, hold};
+use super::{hold, shared};
 use crate::accepts_shim;
 use crate::program::{PATH_BYTES_MAX, find};
 use crate::sys::memory::Buffer;
@@ -55,7 +55,7 @@ pub unsafe fn lend<T: PartialEq>(
 /// As for [`lend`].
 #[inline(never)]
 unsafe fn prepare(line: *const c_char) -> Option<(Buffer, Loan)> {
-    board().filter(|_| !line.is_null())?;
+    shared().filter(|_| !line.is_null())?;
     // SAFETY: the caller's promise.
     let line = unsafe { CStr::from_ptr(line) }.to_bytes();
     hold::before_starting(line);
@@ -90,14 +90,14 @@ fn is_shell(path: &CStr) -> bool {
 
 #[inline(never)]
 fn with_prefix(line: &[u8]) -> Option<Buffer> {
-    let [preload, board] = environment::shim_entries().map(CStr::to_bytes);
+    let [preload, shared] = environment::shim_entries().map(CStr::to_bytes);
     let longest = PREFIX_BYTES_MAX + line.len().min(LINE_BYTES_MAX) * QUOTED_QUOTE.len();
     let mut buffer = Buffer::new(longest.min(LINE_BYTES_MAX))?;
     // The last byte stays zero.
     let mut room = buffer.bytes().split_last_mut()?.1.iter_mut();
     let mut put = |text: &[u8]| text.iter().try_for_each(|byte| room.next().map(|to| *to = *byte));
     let parts: [(&[u8], &[u8]); 3] =
-        [(b"export '", preload), (b"' '", board), (b"'; exec sh -c '", line)];
+        [(b"export '", preload), (b"' '", shared), (b"'; exec sh -c '", line)];
     for (plain, quoted) in parts {
         put(plain)?;
         for byte in quoted {

@@ -1,6 +1,6 @@
 //! The memory that the pacer shares with every shim of a job.
 //!
-//! All zeros is a valid board. Every field is atomic and no value is trusted as an index, so a
+//! All zeros is a valid state. Every field is atomic and no value is trusted as an index, so a
 //! program that scribbles on it can spoil its own pacing and nothing else.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -20,7 +20,7 @@ const POSTED: u32 = 2;
 
 /// What the pacer and the shims tell each other.
 #[repr(C)]
-pub struct Board {
+pub struct SharedMemory {
     /// Advanced by the pacer several times a second.
     pub heartbeat: AtomicU32,
     /// When the job started, in nanoseconds since 1970.
@@ -39,6 +39,12 @@ pub struct Board {
     pub let_go_asked: AtomicU32,
     /// Counts those that are over.
     pub let_go_done: AtomicU32,
+    /// Set if no pacer could be started, so that nobody is to wait for one.
+    is_unpaced: AtomicU32,
+    /// Each device that the pacer may open files on, and the index of the driver that does.
+    routes: [Route; GATES],
+    /// `touching`, for each driver apart. Drivers beyond the last share a count.
+    touching_by_driver: [AtomicU32; GATES],
     /// A shim has something new for the pacer.
     bell: Signal,
     /// The pacer has changed something that a shim may be waiting for.
@@ -47,6 +53,12 @@ pub struct Board {
     posted: AtomicU32,
     states: [AtomicU32; SLOTS],
     slots: [Slot; SLOTS],
+}
+
+#[repr(C)]
+struct Route {
+    device: AtomicU64,
+    driver: AtomicU32,
 }
 
 /// A counter to sleep on, which costs a system call to raise only when somebody does.
@@ -151,7 +163,7 @@ struct Slot {
     path: [AtomicU8; PATH_BYTES],
 }
 
-impl Board {
+impl SharedMemory {
     /// The gates that shims have claimed.
     pub fn gates(&self) -> impl Iterator<Item = &Gate> {
         self.gates.iter().take_while(|gate| gate.device.load(SeqCst) != 0)
@@ -166,6 +178,51 @@ impl Board {
             }
             other => other == device,
         })
+    }
+
+    /// Says that no pacer will ever answer.
+    #[doc(hidden)]
+    pub fn declare_unpaced(&self) {
+        self.is_unpaced.store(1, SeqCst);
+        self.announce();
+    }
+
+    pub(crate) fn is_unpaced(&self) -> bool {
+        self.is_unpaced.load(SeqCst) != 0
+    }
+
+    /// Notes which driver opens the files of a device, before it does. For one thread at a time.
+    #[doc(hidden)]
+    pub fn add_route(&self, (major, minor): (u32, u32), driver: u32) {
+        if let Some(route) = self.routes.iter().find(|route| route.device.load(SeqCst) == 0) {
+            route.driver.store(driver, SeqCst);
+            route.device.store(u64::from(major) << 32 | u64::from(minor), SeqCst);
+        }
+    }
+
+    /// The count that is above zero while `driver` has a file of the job open.
+    #[doc(hidden)]
+    pub fn touching_by(&self, driver: u32) -> &AtomicU32 {
+        &self.touching_by_driver[driver as usize % GATES]
+    }
+
+    /// The count that covers the device of `file`, unless the pacer opens nothing there.
+    pub(crate) fn touching_at(&self, file: &sys::Status) -> Option<&AtomicU32> {
+        for route in &self.routes {
+            match route.device.load(SeqCst) {
+                0 => return None,
+                device if device == file.destination() => {
+                    return Some(self.touching_by(route.driver.load(SeqCst)));
+                }
+                _ => {}
+            }
+        }
+        Some(&self.touching)
+    }
+
+    /// Whether the job has written to any device yet.
+    pub(crate) fn has_devices(&self) -> bool {
+        self.gates().next().is_some() || self.routes[0].device.load(SeqCst) != 0
     }
 
     /// Wakes the pacer.
