@@ -4,7 +4,6 @@ mod bench;
 mod check;
 mod destination;
 mod drain;
-mod ending;
 mod explain;
 mod generate;
 mod guard;

@@ -20,15 +20,14 @@ use unstall_timeline::Process;
 
 use self::pump::{Order, Pump};
 use self::tail::Tail;
-use crate::ending::ENDING;
 use crate::output::note;
 use crate::postgres::Postgres;
-use crate::run::child::{self, Child, Ending};
-use crate::run::signals::{self, Reaction, Signals};
 use crate::run::status_line::StatusLine;
-use crate::run::witness::Witness;
-use crate::run::{NOT_EXECUTABLE, NOT_FOUND, stand_in};
 use crate::values::time_within;
+use unstall_supervise::child::{self, Child, Ending};
+use unstall_supervise::signals::{self, ENDING, Reaction, Signals};
+use unstall_supervise::witness::Witness;
+use unstall_supervise::{NOT_EXECUTABLE, NOT_FOUND, stand_in};
 
 /// How long the last write may take before the user is told, and can give it up.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -1,40 +1,36 @@
 //! `unstall run`: starts a command, stands in for it, and has its writes paced.
 
-pub mod child;
-pub mod signals;
+mod json;
 pub mod status_line;
 mod summary;
-pub mod witness;
 
+use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use anyhow::{Context, bail};
 use unstall_core::{Rate, Share};
 use unstall_host::Root;
-use unstall_host::process::{self, Io};
-use unstall_pace::{Job, Options, Pacer, Report, Shim, mentioned_paths};
+use unstall_host::process::{self, Descriptor, Io};
+use unstall_pace::internal::{Places, Session};
+use unstall_pace::{Job, Options, Shim, mentioned_paths};
+use unstall_supervise::child::{self, Child, Ending};
+use unstall_supervise::signals::Signals;
+use unstall_supervise::witness::Witness;
+use unstall_supervise::{NOT_EXECUTABLE, NOT_FOUND, follow, interruptibly, stand_in};
 use unstall_text::printable;
 
-use self::child::{Child, Ending};
-use self::signals::{Reaction, Signals};
 use self::status_line::StatusLine;
 use self::summary::{Circumstances, Times};
-use self::witness::Witness;
 use crate::destination;
 use crate::output::note;
 use crate::values::time_within;
 
-/// The command succeeded, but its data could not be written.
+/// The command succeeded, but its data could not be written or synced.
 const NOT_WRITTEN: u8 = 125;
-pub const NOT_EXECUTABLE: u8 = 126;
-pub const NOT_FOUND: u8 = 127;
-const TICK: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(
@@ -46,8 +42,8 @@ Examples:
   sudo unstall run -- dd if=os.img of=/dev/sdX bs=4M
   unstall run --pid 4211
 
-The exit status is the command's own; 125 if it succeeded but its data could not be written, 126 if
-it could not be started, and 127 if it was not found."
+The exit status is the command's own; 125 if it succeeded but its data could not be written or
+synced, 126 if it could not be started, and 127 if it was not found."
 )]
 pub struct Args {
     /// Unwritten data to allow, as time of the disk's work
@@ -56,7 +52,7 @@ pub struct Args {
     /// Data to put in the disk's queue at once, as time [default: the least that costs little speed]
     #[arg(long, value_name = "TIME", value_parser = time_within("1ms", "1h"))]
     latency: Option<Duration>,
-    /// Take at most this share of a disk's time while others use it, such as 50%
+    /// Keep only this share of a disk's time, such as 50%, if others want the rest; take what they leave
     #[arg(long, value_name = "PERCENT")]
     share: Option<Share>,
     /// Write to each disk at most this fast, such as 20M
@@ -92,7 +88,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     };
     let inherited = child::inherited_descriptors();
     let report_file = args.report.as_ref().map(create).transpose()?;
-    let circumstances = Circumstances::observe(&args);
+    let mut circumstances = Circumstances::observe(&args);
     let signals = Signals::block();
     let options = Options {
         backlog: args.backlog,
@@ -103,21 +99,15 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     };
 
     let began = Instant::now();
-    let (child, pacer) = if let Some(pid) = args.pid {
+    let (child, mut session) = if let Some(pid) = args.pid {
         check_visible(pid)?;
-        (None, Some(Pacer::start(Job::Process(pid), options, None).context("cannot pace")?))
+        (None, Session::new(Job::Process(pid), options, None).context("cannot pace")?)
     } else {
         let program = args.command.first().context("no command was given")?;
-        let shim = if args.no_shim { None } else { Shim::for_program(program) };
-        match &shim {
-            Some(shim) if args.drop_cache => shim.drop_what_is_read(),
-            None if args.drop_cache && !args.quiet => {
-                note("without the shim, --drop-cache covers what is written but not what is read");
-            }
-            _ => {}
-        }
-        let variables = shim.as_ref().map_or(&[][..], Shim::variables);
-        let child = match Child::spawn(&args.command, variables, &signals) {
+        let shim = shim_for(program, &args);
+        let variables = shim.as_ref().map_or(&[][..], Shim::variables).to_vec();
+        let mut session = Session::new(Job::Children, options, shim).context("cannot pace")?;
+        let child = match Child::spawn(&args.command, &variables, &signals) {
             Ok(child) => child,
             Err(error) => {
                 note(format_args!("cannot run {}: {error}", printable(program)));
@@ -125,31 +115,38 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
                 return Ok(ExitCode::from(if is_missing { NOT_FOUND } else { NOT_EXECUTABLE }));
             }
         };
-        let hints = mentioned_paths(&env::current_dir().unwrap_or_default(), &args.command);
+        session.places = places(&args.command, &inherited);
         child::step_aside(&inherited);
-        let witness = Witness::start(&signals);
-        let pacer = Pacer::start(Job::Children, options, shim)
-            .map(|pacer| pacer.with_hints(hints))
-            .inspect_err(|error| note(format_args!("the command runs unpaced: {error}")));
-        (Some((child, witness)), pacer.ok())
+        (Some((child, Witness::start(&signals))), session)
     };
+    match session.start_pacing() {
+        Ok(()) => {}
+        Err(error) if child.is_none() => return Err(error).context("cannot pace"),
+        Err(error) => {
+            circumstances.is_unpaced = true;
+            if !args.quiet {
+                note(format_args!("the command runs unpaced: {error}"));
+            }
+        }
+    }
 
-    let shown = pacer.as_ref().filter(|_| !args.quiet && io::stderr().is_terminal());
-    let mut line = StatusLine::new(shown.map(Pacer::monitor));
+    let is_shown = !args.quiet && io::stderr().is_terminal();
+    let mut line = StatusLine::new(is_shown.then(|| session.monitor()));
     let ending = match child {
         Some((child, witness)) => stand_in(child, witness, &signals, &mut line),
         None => follow(args.pid.unwrap_or_default(), &signals, &mut line),
     };
     let command_time = began.elapsed();
     let is_detached = args.pid.is_some() && ending != Ending::SUCCESS;
-    let report = match pacer {
-        Some(pacer) if args.no_wait || is_detached => Ok(pacer.abandon()),
-        Some(pacer) => drain(pacer, &signals, &mut line),
-        None => return Ok(ending.repeat()),
+    let is_synced = !args.no_wait && !is_detached;
+    line.draining();
+    let outcome = match is_synced {
+        true => interruptibly(&signals, &mut line, || session.finish()),
+        false => Ok(session.abandon()),
     };
     drop(line);
-    let report = match report {
-        Ok(report) => report,
+    let outcome = match outcome {
+        Ok(outcome) => outcome,
         Err(signal) => {
             note("interrupted: some of the data is not on disk yet");
             return Ok(Ending::Signal(signal).repeat());
@@ -157,14 +154,24 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     };
 
     let times = Times { command: command_time, drain: began.elapsed() - command_time };
-    summary::lines(&report, times, &circumstances, !args.no_wait && !is_detached)
-        .iter()
-        .for_each(note);
-    if let Some(Err(error)) = report_file.map(|file| summary::write_json(file, &report, times)) {
+    summary::lines(&outcome, times, &circumstances, is_synced).iter().for_each(note);
+    if let Some(Err(error)) = report_file.map(|file| json::write(file, &outcome, times)) {
         note(format_args!("cannot write the report: {error}"));
     }
-    let is_lost = ending == Ending::SUCCESS && !report.failures.is_empty();
+    let is_lost = ending == Ending::SUCCESS && !outcome.is_durable();
     Ok(if is_lost { ExitCode::from(NOT_WRITTEN) } else { ending.repeat() })
+}
+
+fn shim_for(program: &OsString, args: &Args) -> Option<Shim> {
+    let shim = if args.no_shim { None } else { Shim::for_program(program) };
+    match &shim {
+        Some(shim) if args.drop_cache => shim.drop_what_is_read(),
+        None if args.drop_cache && !args.quiet => {
+            note("without the shim, --drop-cache covers what is written but not what is read");
+        }
+        _ => {}
+    }
+    shim
 }
 
 fn check_visible(pid: u32) -> anyhow::Result<()> {
@@ -178,89 +185,15 @@ fn check_visible(pid: u32) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Passes signals on, and stops when the child does, until it ends.
-pub fn stand_in(
-    mut child: Child,
-    mut witness: Option<Witness>,
-    signals: &Signals,
-    line: &mut StatusLine,
-) -> Ending {
-    let mut is_stop_asked = false;
-    loop {
-        if let Some(ending) = child.poll() {
-            return ending;
-        }
-        // Elsewhere, whoever stopped the child alone will continue it alone.
-        if child.is_stopped() && (is_stop_asked || child::is_in_foreground()) {
-            line.hide();
-            child.repeat_stop();
-            is_stop_asked = false;
-        }
-        line.refresh();
-        // No signal need announce a move to the foreground.
-        let timeout = (line.is_enabled() || child.is_stopped()).then_some(TICK);
-        let event = signals.next(timeout).filter(|event| event.signal != libc::SIGCHLD);
-        let Some(event) = event else { continue };
-        let is_witnessed = witness.as_mut().and_then(|witness| witness.shares(event).ok());
-        if is_witnessed.is_none() {
-            witness = None;
-        }
-        if event.is_for(child.id(), child.is_in_group(), is_witnessed == Some(true))
-            && !event.is_overtaken()
-        {
-            child.signal(event.signal);
-        }
-        match event.reaction() {
-            Reaction::Stop => is_stop_asked = true,
-            Reaction::Continue => is_stop_asked = false,
-            Reaction::End | Reaction::None => {}
-        }
-    }
-}
-
-/// Waits for `done`, which is given up for a signal that asks this process to end.
-fn attend<T>(
-    signals: &Signals,
-    line: &mut StatusLine,
-    mut done: impl FnMut() -> Option<T>,
-) -> Result<T, i32> {
-    loop {
-        if let Some(result) = done() {
-            return Ok(result);
-        }
-        line.refresh();
-        let Some(event) = signals.next(Some(TICK / 2)) else { continue };
-        match event.reaction() {
-            Reaction::End => return Err(event.signal),
-            Reaction::Stop => {
-                line.hide();
-                signals::suffer(event.signal);
-            }
-            Reaction::Continue | Reaction::None => {}
-        }
-    }
-}
-
-/// Waits for somebody else's process, which gets none of this one's signals.
-fn follow(pid: u32, signals: &Signals, line: &mut StatusLine) -> Ending {
-    let ended = || (!process::is_alive(&Root::live(), pid)).then_some(Ending::SUCCESS);
-    attend(signals, line, ended).unwrap_or_else(Ending::Signal)
-}
-
-fn drain(pacer: Pacer, signals: &Signals, line: &mut StatusLine) -> Result<Report, i32> {
-    // What ended the command must not also cut its drain short.
-    while signals.next(Some(Duration::ZERO)).is_some() {}
-    line.draining();
-    let (give, take) = mpsc::channel::<Pacer>();
-    let (answer, answered) = mpsc::channel();
-    let _ = thread::Builder::new().name("drain".into()).spawn(move || {
-        if let Ok(pacer) = take.recv() {
-            let _ = answer.send(pacer.finish());
-        }
-        Signals::wake();
-    });
-    match give.send(pacer) {
-        Ok(()) => attend(signals, line, || answered.try_recv().ok()),
-        Err(mpsc::SendError(pacer)) => Ok(pacer.finish()),
-    }
+/// Where the command is pointed: its working folder, its arguments, and the files it inherits open.
+fn places(command: &[OsString], inherited: &[i32]) -> Places {
+    let working_folder = env::current_dir().ok();
+    let mut named = mentioned_paths(working_folder.as_deref().unwrap_or("/".as_ref()), command);
+    named.remove(0);
+    let root = Root::live();
+    let open = process::own_id(&root).map(|own| Descriptor::writable(&root, own));
+    let is_passed_on = |it: &Descriptor| it.fd <= 2 || inherited.contains(&(it.fd as i32));
+    let paths = open.into_iter().flatten().filter(is_passed_on).filter_map(|it| it.path(&root));
+    named.extend(paths.filter(|path| path.is_absolute()));
+    Places { working_folder, named }
 }

@@ -17,8 +17,8 @@ use unstall_nbd::{CONNECTIONS_MAX, Event, Socket};
 use unstall_text::{printable, shell_words};
 
 use self::disk::CachedDisk;
-use crate::ending::ending_signals;
 use crate::output::note;
+use unstall_supervise::signals::ending_signals;
 
 /// The cache is locked into memory at once, and must leave some for the programs that use it.
 const CACHE_SHARE_MAX: f64 = 0.8;

@@ -18,8 +18,8 @@ use unstall_tune::speed::{self, Source};
 use unstall_tune::{Goal, Note, Site, advise, measure, trial};
 
 use self::report::{Comparison, Report};
-use crate::ending::ending_signals;
 use crate::output::{self, note};
+use unstall_supervise::signals::ending_signals;
 
 const NOTE: Note = |text| note(text);
 

@@ -1,21 +1,22 @@
-//! The files of one lane: their backlog, and the order in which they are written.
+//! The files of one disk: their backlog, and the order in which they are written.
 
+mod history;
 mod tracked;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, mem};
 
 use unstall_core::Bytes;
 use unstall_host::file::FileId;
-use unstall_host::mounts::Mounts;
 
+pub use self::history::History;
 pub use self::tracked::Handle;
 use self::tracked::{Look, Tracked};
-use crate::Failure;
-use crate::hub::{Access, Hub, Sighting};
+use crate::context::Context;
+use crate::router::{Access, FoundFile};
 use crate::volume::Volume;
 
 /// Files in one window. Each takes a descriptor while it is written.
@@ -27,11 +28,10 @@ const KEPT_OPEN_MAX: usize = 8;
 const QUEUE_MAX: usize = 8192;
 /// Finished files that are remembered, in case they are written again or were only renamed.
 const REMEMBERED_MAX: usize = 1024;
-/// Files that get an fsync of their own at the end, so that an error can name them.
-const NAMED_MAX: usize = 32;
-const FAILURES_MAX: usize = 16;
 /// Deleting this much unwritten data marks a job as one that writes temporary files.
 const TEMPORARY_MIN: Bytes = Bytes::kib(512);
+/// A window is full with less than this share of it left. Another file would cost more than it adds.
+const ROOM_SHARE_MIN: f64 = 0.25;
 
 /// Part of a window.
 pub struct Piece {
@@ -45,46 +45,10 @@ pub struct Piece {
     pub is_last: bool,
 }
 
-/// What is left for the closing sync and the report.
-#[derive(Debug, Default)]
-pub struct History {
-    /// Everything that was seen to be dirtied.
-    pub seen: Bytes,
-    /// What was added to known files and was clean again at the next look, as under `O_DSYNC`.
-    pub went_by: Bytes,
-    pub volumes: Vec<Arc<Volume>>,
-    /// The first files that were written, and every raw device.
-    pub named: HashMap<FileId, (PathBuf, bool)>,
-    /// Whether there were more than those.
-    pub has_unnamed: bool,
-    pub failures: Vec<Failure>,
-}
-
-impl History {
-    pub fn has_raw_device(&self) -> bool {
-        self.named.values().any(|&(_, is_device)| is_device)
-    }
-
-    /// Whether any file system that was written to is still mounted.
-    pub fn is_mounted(&self, mounts: &Mounts) -> bool {
-        let mut own = self.volumes.iter().filter_map(|volume| volume.mount.as_ref());
-        own.any(|own| mounts.iter().any(|mount| mount.device == own.device))
-    }
-
-    /// The mount points and raw devices that were written to, or failing those the first files.
-    pub fn places(&self) -> Vec<&Path> {
-        let points = self.volumes.iter().filter_map(|volume| Some(&*volume.mount.as_ref()?.point));
-        let named = || self.named.values().map(|(path, is_device)| (&**path, *is_device));
-        let devices = named().filter_map(|(path, is_device)| is_device.then_some(path));
-        let places: Vec<_> = points.chain(devices).collect();
-        if places.is_empty() { named().map(|(path, _)| path).collect() } else { places }
-    }
-}
-
 #[derive(Default)]
 pub struct Files {
     all: HashMap<FileId, Tracked>,
-    /// Those that the job has open, or that have been sighted and not looked at yet.
+    /// Those that the job has open, or that have been found and not looked at yet.
     live: HashSet<FileId>,
     /// Those with a backlog, oldest first.
     queue: VecDeque<FileId>,
@@ -94,6 +58,8 @@ pub struct Files {
     backlog: Bytes,
     scattered: Bytes,
     rewritten: bool,
+    /// The largest of them since there last was none to write.
+    size_max: Bytes,
     pub history: History,
 }
 
@@ -104,11 +70,15 @@ impl Files {
 
     /// Whether most of the backlog is in files that are written here and there.
     pub fn is_scattered(&self) -> bool {
-        self.scattered > self.backlog.scale(0.5)
+        self.scattered > self.backlog - self.scattered
     }
 
     pub fn is_crowded(&self) -> bool {
         self.queue.len() >= QUEUE_MAX
+    }
+
+    pub fn size_max(&self) -> Bytes {
+        self.size_max
     }
 
     /// How many the job has open.
@@ -121,11 +91,11 @@ impl Files {
         mem::take(&mut self.rewritten)
     }
 
-    /// Takes in a sighting, and looks at the file if there is anything new about it.
-    pub fn admit(&mut self, hub: &Hub, volume: Arc<Volume>, sighting: Sighting) {
-        let Sighting { id, path, access } = sighting;
-        if !self.history.volumes.iter().any(|known| Arc::ptr_eq(known, &volume)) {
-            self.history.volumes.push(Arc::clone(&volume));
+    /// Takes in a file that was found, and looks at it if there is anything new about it.
+    pub fn admit(&mut self, context: &Context, volume: Arc<Volume>, found: FoundFile) {
+        let FoundFile { id, path, access } = found;
+        if self.live.is_empty() && self.queue.is_empty() {
+            self.size_max = Bytes::ZERO;
         }
         if !self.all.contains_key(&id) {
             if access == Access::Renamed || self.all.len() >= 2 * QUEUE_MAX {
@@ -137,29 +107,27 @@ impl Files {
         let Some(file) = self.all.get_mut(&id) else { return };
         // A device keeps its name: /proc adds "(deleted)" to it once the disk has gone.
         if !file.is_device {
-            if let Some((name, _)) = self.history.named.get_mut(&id) {
-                name.clone_from(&path);
-            }
+            self.history.rename(id, &path);
             file.path = path;
         }
         if let Access::Open(holder) = access {
             file.holder = Some(holder);
         }
         if self.live.insert(id) && (access != Access::Mapped || file.ledger.size() == 0) {
-            self.look(hub, id, false);
+            self.look(context, id, false);
         }
     }
 
     /// Looks at every file that the job has open.
-    pub fn look_at_live(&mut self, hub: &Hub, recount: bool) {
+    pub fn look_at_live(&mut self, context: &Context, recount: bool) {
         for id in self.live.iter().copied().collect::<Vec<_>>() {
-            self.look(hub, id, recount);
+            self.look(context, id, recount);
         }
     }
 
-    fn look(&mut self, hub: &Hub, id: FileId, recount: bool) {
+    fn look(&mut self, context: &Context, id: FileId, recount: bool) {
         let Some((look, was_dirty, rewritten)) = self.change(id, |file| {
-            let (look, was_dirty) = (file.look(hub, recount), file.ledger.dirty());
+            let (look, was_dirty) = (file.look(context, recount), file.ledger.dirty());
             if matches!(look, Look::Gone) {
                 file.ledger = Default::default();
             }
@@ -176,12 +144,9 @@ impl Files {
             Look::Gone => self.lose(was_dirty),
         }
         let Some(file) = self.all.get_mut(&id) else { return };
-        let named = &mut self.history.named;
-        if named.len() < NAMED_MAX || file.is_device {
-            named.entry(id).or_insert_with(|| (file.path.clone(), file.is_device));
-        } else {
-            self.history.has_unnamed |= !named.contains_key(&id);
-        }
+        self.history.name(id, &file.path, &file.volume);
+        self.history.was_short_of_space |= file.volume.is_short_of_space();
+        self.size_max = self.size_max.max(Bytes(file.ledger.size()));
         if file.holder.is_none() || self.opened.len() >= BATCH_MAX {
             file.close();
         } else if !self.opened.contains(&id) {
@@ -237,26 +202,15 @@ impl Files {
     ///
     /// A closed file is finished before the next is begun, which keeps the disk in order. Open ones
     /// take turns if `rotate` is set, so that each of their writers meets the kernel hold.
-    pub fn next_window(&mut self, hub: &Hub, window: Bytes, rotate: bool) -> Vec<Piece> {
+    pub fn next_window(&mut self, context: &Context, window: Bytes, rotate: bool) -> Vec<Piece> {
         let (mut pieces, mut room) = (Vec::new(), window);
         for _ in 0..self.queue.len().min(BATCH_MAX) {
             let Some(id) = self.queue.pop_front() else { break };
-            let piece = self.change(id, |file| {
-                let Some(handle) = file.open(hub) else {
-                    return Err(mem::take(&mut file.ledger).dirty());
-                };
-                let next = file.ledger.next(room, |range| handle.dirty(range));
-                Ok(next.map(|(range, dirty)| {
-                    let is_last = range.end >= file.ledger.size();
-                    Piece { id, handle, range, dirty, cleaned: Bytes::ZERO, is_last }
-                }))
-            });
-            let piece =
-                piece.transpose().map_err(|dirty| self.lose(dirty)).ok().flatten().flatten();
+            let piece = self.next_piece(context, id, room);
             let taken = piece.as_ref().map_or(Bytes::ZERO, |piece| piece.dirty);
             pieces.extend(piece);
             room -= taken;
-            let is_full = room < window.scale(0.25);
+            let is_full = room < window.scale(ROOM_SHARE_MIN);
             let Some(file) = self.all.get_mut(&id) else { continue };
             if file.holder.is_none() {
                 file.close();
@@ -278,6 +232,25 @@ impl Files {
         pieces
     }
 
+    /// About `room` of a file's backlog. If the file cannot be opened, that is left to the kernel.
+    fn next_piece(&mut self, context: &Context, id: FileId, room: Bytes) -> Option<Piece> {
+        let file = self.all.get_mut(&id)?;
+        let Some(handle) = file.open(context) else {
+            if file.volume.is_short_of_space() {
+                self.change(id, |file| file.ledger.forget());
+            } else {
+                let dirty = self.change(id, |file| mem::take(&mut file.ledger).dirty())?;
+                self.lose(dirty);
+            }
+            return None;
+        };
+        self.change(id, |file| {
+            let (range, dirty) = file.ledger.next(room, |range| handle.dirty(range))?;
+            let is_last = range.end >= file.ledger.size();
+            Some(Piece { id, handle, range, dirty, cleaned: Bytes::ZERO, is_last })
+        })?
+    }
+
     /// Notes that `piece` has been written, and really held `retired`.
     pub fn written(&mut self, piece: &Piece, retired: Bytes) {
         self.change(piece.id, |file| {
@@ -297,12 +270,8 @@ impl Files {
     }
 
     pub fn failed(&mut self, id: FileId, error: io::Error) {
-        let failures = &mut self.history.failures;
-        if let Some(file) = self.all.get(&id)
-            && failures.len() < FAILURES_MAX
-            && !failures.iter().any(|failure| failure.path == file.path)
-        {
-            failures.push(Failure { path: file.path.clone(), error });
+        if let Some(file) = self.all.get(&id) {
+            self.history.fail(&file.path, error);
         }
     }
 

@@ -3,35 +3,40 @@
 //! The kernel hold is undocumented and file systems differ, so every window is also the probe: what
 //! the calls did is checked against the page cache or, failing that, the disk's counters.
 
-mod strikes;
+mod ignored;
 
 use std::io;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use unstall_control::Hold;
 use unstall_core::Bytes;
 use unstall_host::block::{Counters, Meter};
 use unstall_host::file::{self, FOLIO_MAX, FileId};
+use unstall_host::storage::Storage;
 
-use self::strikes::{Strikes, Turnover};
+use self::ignored::{EmptyWindows, Turnover};
 use crate::files::Piece;
-use crate::volume::Kind;
 
 /// No device finishes a write in less, so such a window was clean already.
 const WRITE_TIME_MIN: Duration = Duration::from_micros(50);
+/// A window's end is looked for this many times in its length, within the next two limits.
+const POLLS_PER_WINDOW: u32 = 16;
 const POLL_MIN: Duration = Duration::from_micros(100);
 const POLL_MAX: Duration = Duration::from_millis(20);
-
-/// What the writer is to feel of a window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
-    /// Nothing: there is room in the backlog.
-    Loose,
-    /// It may wait for the window, which saves polling for its end.
-    Firm,
-    /// It must wait, so it gets no gap to slip through either.
-    Tight,
-}
+/// The share of its expected time that a loose window is slept through, before polling its pages.
+const SLEEP_SHARE_COUNTED: f64 = 0.7;
+/// The same where pages cannot be counted, so that the rest is waited for under the kernel hold.
+const SLEEP_SHARE_GUESSED: f64 = 0.85;
+/// A guessed window counts as written once the disk has taken this share of it.
+const GUESS_WRITTEN_SHARE: f64 = 0.75;
+/// The disk's counters include others' requests, so they are polled for at most this many windows.
+const GUESS_WAIT_WINDOWS: u32 = 4;
+/// A window that took less than this share of its time, plus the next, never reached the disk.
+const INSTANT_SHARE: f64 = 0.125;
+const INSTANT_SLACK: Duration = Duration::from_micros(500);
+/// A piece that cleaned more than this multiple of itself has taken a large folio along.
+const SWOLLEN_FACTOR: f64 = 2.0;
 
 pub struct Flushed {
     /// Each piece, with what it really held.
@@ -48,16 +53,16 @@ pub struct Flusher {
     pub meter: Option<Meter>,
     /// Whether the last window showed that the direct read flushes by itself.
     read_flushes: bool,
-    strikes: Strikes,
+    empty_windows: EmptyWindows,
 }
 
 impl Flusher {
     pub fn new(meter: Option<Meter>) -> Self {
-        Self { meter, read_flushes: false, strikes: Strikes::default() }
+        Self { meter, read_flushes: false, empty_windows: EmptyWindows::default() }
     }
 
     pub fn is_ignored(&self) -> bool {
-        self.strikes.is_out()
+        self.empty_windows.is_ignored()
     }
 
     pub fn counters(&self) -> Option<Counters> {
@@ -65,11 +70,11 @@ impl Flusher {
     }
 
     /// Sets off `pieces`, which should take about `expected`.
-    pub fn send(&self, pieces: Vec<Piece>, hold: Hold, expected: Duration) -> Window {
+    pub fn send(&self, pieces: Vec<Piece>, hold: Hold, expected: Duration) -> Sent {
         let is_started = !(hold == Hold::Tight && self.read_flushes && pieces.len() == 1);
         let (before, began, errors) = (self.counters(), Instant::now(), Vec::new());
         let mut window =
-            Window { pieces, lead: Vec::new(), hold, expected, is_started, before, began, errors };
+            Sent { pieces, lead: Vec::new(), hold, expected, is_started, before, began, errors };
         if is_started {
             start_all(&mut window.pieces, &mut window.errors);
         }
@@ -77,87 +82,86 @@ impl Flusher {
     }
 
     /// Waits for the window, and works out what it achieved.
-    pub fn wait(&mut self, mut window: Window) -> Flushed {
-        let Window { expected, before, began, .. } = window;
-        let is_counted = window.pieces.iter().all(|piece| piece.handle.is_counted);
-        if window.hold == Hold::Loose {
-            sleep(
-                expected
-                    .mul_f64(if is_counted { 0.7 } else { 0.85 })
-                    .saturating_sub(began.elapsed()),
-            );
-            poll(expected, Duration::MAX, || is_counted && window.is_in_flight());
-        }
-        let read = |piece: &Piece| file::flush_holding(&*piece.handle.file, piece.range.clone());
-        each(&mut window.pieces, &mut window.errors, !window.is_started, read);
-
-        let total: Bytes = window.pieces.iter().map(|piece| piece.dirty).sum();
-        let written = |now: Counters| before.map_or(Bytes::ZERO, |then| now.written - then.written);
-        let mut after = self.counters();
-        self.read_flushes = match is_counted {
-            true => !window.is_in_flight() && !window.is_untouched(),
-            false => after.is_some_and(|now| written(now) >= total.scale(0.75)),
-        };
-        if !self.read_flushes {
-            if !window.is_started {
-                start_all(&mut window.pieces, &mut window.errors);
-            }
-            let is_busy = |now: Counters| now.in_flight > 0 && written(now) < total;
-            match is_counted {
-                true => poll(expected, Duration::MAX, || window.is_in_flight()),
-                false => {
-                    poll(expected, expected * 4 + POLL_MAX, || self.counters().is_some_and(is_busy))
-                }
-            }
-            after = self.counters();
-        }
+    pub fn wait(&mut self, mut window: Sent) -> Flushed {
+        let mut after = self.await_pieces(&mut window);
         // Somebody who has queued behind the lead gets their turn once it is done, so it is waited for.
         let is_ours =
-            |piece: &&Piece| !piece.handle.is_counted || pending(piece).writeback > Bytes::ZERO;
-        let ours = window.lead.iter().filter(is_ours).count().min(1) as u64;
+            |piece: &Piece| !piece.handle.is_counted || pending(piece).writeback > Bytes::ZERO;
+        let ours = u64::from(window.lead.iter().any(is_ours));
         let is_contended = after.is_some_and(|now| now.in_flight > ours);
         if is_contended && !window.lead.is_empty() {
-            each(&mut window.lead, &mut window.errors, false, read);
+            each(&mut window.lead, &mut window.errors, false, flush_holding);
             after = self.counters();
         }
-        let time = began.elapsed();
+        let time = window.began.elapsed();
 
-        let is_instant = time < expected / 8 + POLL_MIN * 5;
-        // Pages that are still dirty may have been written and dirtied again, which takes the disk.
-        let is_idle = is_instant || after.is_some_and(|now| written(now) == Bytes::ZERO);
-        let is_futile = is_counted && !self.read_flushes && is_idle && window.is_untouched();
-        let part = match after {
-            _ if is_counted => f64::from(!is_futile),
-            Some(now) => (written(now).0 as f64 / total.0 as f64).min(1.0),
-            None => f64::from(time >= WRITE_TIME_MIN),
-        };
-        match (part > 0.0, is_counted) {
-            (true, _) => self.strikes.clear(),
-            (false, true) => self.strikes.certain(),
-            (false, false) => {
-                let is_last = window.pieces.iter().any(|piece| piece.is_last);
-                self.strikes.doubtful(total, is_last, Turnover::read);
-            }
-        }
+        let share = self.share_written(&window, after, time);
         let retired = window.pieces.into_iter().chain(window.lead).map(|piece| {
-            let retired = piece.dirty.scale(part).max(piece.cleaned);
+            let retired = piece.dirty.scale(share).max(piece.cleaned);
             (piece, retired)
         });
+        let counters = window.before.zip(after);
+        Flushed { retired: retired.collect(), time, errors: window.errors, counters, is_contended }
+    }
 
-        Flushed {
-            retired: retired.collect(),
-            time,
-            errors: window.errors,
-            counters: before.zip(after),
-            is_contended,
+    /// Waits for all but the lead, and returns the disk's counters then.
+    fn await_pieces(&mut self, window: &mut Sent) -> Option<Counters> {
+        let (expected, is_counted, total) = (window.expected, window.is_counted(), window.size());
+        if window.hold == Hold::Loose {
+            let share = if is_counted { SLEEP_SHARE_COUNTED } else { SLEEP_SHARE_GUESSED };
+            sleep(expected.mul_f64(share).saturating_sub(window.began.elapsed()));
+            poll(expected, Duration::MAX, || is_counted && window.is_in_flight());
         }
+        each(&mut window.pieces, &mut window.errors, !window.is_started, flush_holding);
+
+        let after = self.counters();
+        self.read_flushes = match is_counted {
+            true => !window.is_in_flight() && !window.is_untouched(),
+            false => after.is_some_and(|now| window.taken(now) >= total.scale(GUESS_WRITTEN_SHARE)),
+        };
+        if self.read_flushes {
+            return after;
+        }
+        if !window.is_started {
+            start_all(&mut window.pieces, &mut window.errors);
+        }
+        if is_counted {
+            poll(expected, Duration::MAX, || window.is_in_flight());
+        } else {
+            let is_busy = |now: Counters| now.in_flight > 0 && window.taken(now) < total;
+            let limit = expected * GUESS_WAIT_WINDOWS + POLL_MAX;
+            poll(expected, limit, || self.counters().is_some_and(is_busy));
+        }
+        self.counters()
+    }
+
+    /// How much of a finished window really went to the disk, from 0 to 1. Notes an empty one.
+    fn share_written(&mut self, window: &Sent, after: Option<Counters>, time: Duration) -> f64 {
+        let (is_counted, total) = (window.is_counted(), window.size());
+        let is_instant = time < window.expected.mul_f64(INSTANT_SHARE) + INSTANT_SLACK;
+        // Pages that are still dirty may have been written and dirtied again, which takes the disk.
+        let is_idle = is_instant || after.is_some_and(|now| window.taken(now) == Bytes::ZERO);
+        let share = match after {
+            _ if is_counted => f64::from(self.read_flushes || !is_idle || !window.is_untouched()),
+            Some(now) => (window.taken(now).0 as f64 / total.0 as f64).min(1.0),
+            None => f64::from(time >= WRITE_TIME_MIN),
+        };
+        match (share > 0.0, is_counted) {
+            (true, _) => self.empty_windows.clear(),
+            (false, true) => self.empty_windows.certain(),
+            (false, false) => {
+                let is_last = window.pieces.iter().any(|piece| piece.is_last);
+                self.empty_windows.doubtful(total, is_last, Turnover::read);
+            }
+        }
+        share
     }
 }
 
 type Errors = Vec<(FileId, io::Error)>;
 
 /// Pieces on their way to the disk.
-pub struct Window {
+pub struct Sent {
     pieces: Vec<Piece>,
     lead: Vec<Piece>,
     hold: Hold,
@@ -168,7 +172,7 @@ pub struct Window {
     errors: Errors,
 }
 
-impl Window {
+impl Sent {
     /// Each piece that cleaned more than it was thought to hold, and by how much.
     pub fn surplus(&self) -> impl Iterator<Item = (FileId, Bytes)> {
         let all = self.pieces.iter().chain(&self.lead);
@@ -178,13 +182,26 @@ impl Window {
 
     /// Whether large folios made it much larger than was asked for.
     pub fn has_swollen(&self) -> bool {
-        self.pieces.iter().any(|piece| piece.cleaned > piece.dirty.scale(2.0))
+        self.pieces.iter().any(|piece| piece.cleaned > piece.dirty.scale(SWOLLEN_FACTOR))
     }
 
     /// Also sends `lead`, which is not waited for. It keeps the disk busy until the next window.
     pub fn lead_with(&mut self, mut lead: Vec<Piece>) {
         start_all(&mut lead, &mut self.errors);
         self.lead = lead;
+    }
+
+    fn size(&self) -> Bytes {
+        self.pieces.iter().map(|piece| piece.dirty).sum()
+    }
+
+    fn is_counted(&self) -> bool {
+        self.pieces.iter().all(|piece| piece.handle.is_counted)
+    }
+
+    /// What the disk has taken from anybody since the window began.
+    fn taken(&self, now: Counters) -> Bytes {
+        self.before.map_or(Bytes::ZERO, |before| now.written - before.written)
     }
 
     fn is_in_flight(&self) -> bool {
@@ -220,13 +237,17 @@ fn each(
     }
 }
 
-fn pending(piece: &Piece) -> file::Census {
-    file::census(&*piece.handle.file, piece.range.clone()).unwrap_or_default()
+fn pending(piece: &Piece) -> file::CacheStat {
+    file::cachestat(&*piece.handle.file, piece.range.clone()).unwrap_or_default()
+}
+
+fn flush_holding(piece: &Piece) -> io::Result<()> {
+    file::flush_holding(&*piece.handle.file, piece.range.clone())
 }
 
 fn start(piece: &Piece) -> io::Result<()> {
-    match piece.handle.kind {
-        Kind::Overlay => file::evict(&*piece.handle.file, piece.range.clone()),
+    match piece.handle.storage {
+        Storage::Overlay => file::evict(&*piece.handle.file, piece.range.clone()),
         _ => file::start_writeback(&*piece.handle.file, piece.range.clone()),
     }
 }
@@ -235,6 +256,6 @@ fn start(piece: &Piece) -> io::Result<()> {
 fn poll(expected: Duration, limit: Duration, busy: impl Fn() -> bool) {
     let began = Instant::now();
     while began.elapsed() < limit && busy() {
-        sleep((expected.max(began.elapsed()) / 16).clamp(POLL_MIN, POLL_MAX));
+        sleep((expected.max(began.elapsed()) / POLLS_PER_WINDOW).clamp(POLL_MIN, POLL_MAX));
     }
 }

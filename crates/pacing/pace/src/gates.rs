@@ -1,30 +1,31 @@
-//! A lane's end of the shim hold: turning its backlog into positions at the gates.
+//! A driver's end of the shim hold: turning the controller's limit into positions at the gates.
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use unstall_control::Limit;
 use unstall_core::Bytes;
 use unstall_host::DeviceNumber;
-use unstall_shim::{Board, Gate};
+use unstall_shim::{Gate, SharedMemory};
 
-pub fn find(board: &Board, device: DeviceNumber) -> Option<&Gate> {
-    board.gates().find(|gate| gate.device() == (device.major, device.minor))
+pub fn find(shared: &SharedMemory, device: DeviceNumber) -> Option<&Gate> {
+    shared.gates().find(|gate| gate.device() == (device.major, device.minor))
 }
 
-/// The gates of the volumes of one lane. They open for good when this is dropped.
+/// The gates of the volumes of one driver. They open for good when this is dropped.
 pub struct Gates<'a> {
-    board: &'a Board,
+    shared: &'a SharedMemory,
     /// Each with its position when last read.
     gates: Vec<(&'a Gate, u64)>,
 }
 
 impl<'a> Gates<'a> {
-    pub fn new(board: &'a Board) -> Self {
-        Self { board, gates: Vec::new() }
+    pub fn new(shared: &'a SharedMemory) -> Self {
+        Self { shared, gates: Vec::new() }
     }
 
     /// Takes charge of the gate of `device`, if a shim has claimed one.
     pub fn adopt(&mut self, device: DeviceNumber) {
-        if let Some(gate) = find(self.board, device)
+        if let Some(gate) = find(self.shared, device)
             && !self.gates.iter().any(|(known, _)| std::ptr::eq(*known, gate))
         {
             self.gates.push((gate, 0));
@@ -45,16 +46,16 @@ impl<'a> Gates<'a> {
         self.gates.iter_mut().map(advance).sum()
     }
 
-    /// Lets writers add to `backlog` up to `allowed`. A backlog up to `brief` needs no settling.
-    pub fn publish(&self, backlog: Bytes, allowed: Bytes, brief: Bytes) {
+    /// Has the shims keep to `limit`.
+    pub fn publish(&self, Limit { backlog, allowed, allowed_at_sync }: Limit) {
         for &(gate, position) in &self.gates {
             gate.limit.store((Bytes(position) + allowed - backlog).0.max(1), SeqCst);
-            gate.settled.store((Bytes(position) + brief - backlog).0, SeqCst);
+            gate.settled.store((Bytes(position) + allowed_at_sync - backlog).0, SeqCst);
         }
-        self.board.announce();
+        self.shared.announce();
     }
 
-    /// While the lane is busy it looks at the gates anyway, so a held writer need not ring.
+    /// While the driver is busy it looks at the gates anyway, so a held writer need not ring.
     pub fn attend(&self, is_attended: bool) {
         self.gates.iter().for_each(|(gate, _)| gate.attended.store(u32::from(is_attended), SeqCst));
     }
@@ -66,7 +67,7 @@ impl<'a> Gates<'a> {
 
     pub fn open_for_good(&self) {
         self.gates.iter().for_each(|(gate, _)| gate.open_for_good());
-        self.board.announce();
+        self.shared.announce();
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use unstall_host::Root;
 use unstall_host::file::{FileId, Status};
 use unstall_host::process::{self, Descriptor, Family};
-use unstall_shim::Board;
+use unstall_shim::SharedMemory;
 
 /// A job with up to this many descriptors is searched before every open.
 const FEW_DESCRIPTORS: usize = 64;
@@ -26,16 +26,17 @@ pub struct Leases {
 impl Leases {
     /// A shim announces each lease. Where no shim writes, the job's descriptors are searched,
     /// which misses a lease that is taken between the search and the open.
-    pub fn cover(&mut self, id: FileId, root: &Root, board: &Board, ancestor: u32) -> bool {
-        self.is_announced(id, root, board)
-            || (crate::gates::find(board, id.device).is_none() && self.is_found(id, root, ancestor))
+    pub fn cover(&mut self, id: FileId, root: &Root, shared: &SharedMemory, ancestor: u32) -> bool {
+        self.is_announced(id, root, shared)
+            || (crate::gates::find(shared, id.device).is_none()
+                && self.is_found(id, root, ancestor))
     }
 
-    fn is_announced(&mut self, id: FileId, root: &Root, board: &Board) -> bool {
-        if board.leases.load(SeqCst) == 0 {
+    fn is_announced(&mut self, id: FileId, root: &Root, shared: &SharedMemory) -> bool {
+        if shared.leases.load(SeqCst) == 0 {
             return false;
         }
-        let requests = [&board.let_go_asked, &board.let_go_done].map(|count| count.load(SeqCst));
+        let requests = [&shared.let_go_asked, &shared.let_go_done].map(|count| count.load(SeqCst));
         if self.announced.0 != requests {
             self.announced = (requests, process::leased_inodes(root));
         }

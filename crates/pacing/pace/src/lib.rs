@@ -1,41 +1,47 @@
 //! Pacing the buffered writes of another process.
 //!
-//! A *scout* thread finds the files that the job writes, and routes each to the *lane* of its disk.
-//! A lane is a thread that sends the disk one window at a time, and holds the job's writers while
-//! the backlog is over its allowance. ARCHITECTURE.md explains the two holds and their limits.
+//! A *scanner* thread finds the files that the job writes, and each is routed to the *driver* of its
+//! disk. A driver is a thread that tells a controller what it sees, and carries out its actions. When
+//! the job has ended, what it may have changed is synced. ARCHITECTURE.md explains each part.
 
-mod absence;
 mod budget;
-mod durable;
+mod context;
+mod disk;
+mod ending;
 mod files;
 mod flush;
 mod gates;
-mod grip;
 mod hints;
-mod hub;
-mod lane;
 mod leases;
 mod ledger;
 mod nfs;
 mod presence;
+mod release;
 mod report;
-mod scout;
+mod router;
+mod scanner;
+mod session;
 mod shim;
-mod turns;
 mod volume;
+
+/// For the `unstall` command alone. These may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::ending::{Answer, FileSystem, Obstacle, Places};
+    pub use crate::session::{Outcome, Session};
+}
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use unstall_core::{Rate, Share};
 
+use crate::context::Context;
 pub use crate::hints::mentioned_paths;
-use crate::hub::{Hub, Stage};
 pub use crate::report::{DeviceReport, Failure, Report, Unpaced};
-use crate::scout::{Findings, Scout};
+use crate::session::Session;
 pub use crate::shim::Shim;
 
 /// How to pace.
@@ -67,67 +73,46 @@ pub enum Job {
 
 /// Paces one job until [`Pacer::finish`]. If this process dies, the job simply runs free.
 #[derive(Debug)]
-pub struct Pacer {
-    hub: Arc<Hub>,
-    scout: JoinHandle<Findings>,
-    hints: Vec<PathBuf>,
-}
+pub struct Pacer(Session);
 
 impl Pacer {
     /// Starts pacing. `shim` is the one that the job was started with, if it was.
     pub fn start(job: Job, options: Options, shim: Option<Shim>) -> io::Result<Self> {
-        let shim = shim.map_or_else(Shim::unused, Ok)?;
-        let scout = Scout::new(job)?;
-        let hub = Arc::new(Hub::new(options, shim, scout.ancestor()));
-        let shared = Arc::clone(&hub);
-        let scout =
-            thread::Builder::new().name("scout".into()).spawn(move || scout.run(&shared))?;
-        Ok(Self { hub, scout, hints: Vec::new() })
+        let mut session = Session::new(job, options, shim)?;
+        session.start_pacing()?;
+        Ok(Self(session))
     }
 
-    /// Names places where the job may write. They are made durable if writes go unseen.
-    pub fn with_hints(self, hints: Vec<PathBuf>) -> Self {
-        Self { hints, ..self }
+    /// Names places where the job may write. They are made durable even if its writes go unseen.
+    pub fn with_hints(mut self, hints: Vec<PathBuf>) -> Self {
+        self.0.places.named = hints;
+        self
     }
 
     /// Something to ask for progress, from any thread and also during [`Pacer::finish`].
     pub fn monitor(&self) -> Monitor {
-        Monitor(Arc::clone(&self.hub))
+        self.0.monitor()
     }
 
-    /// Drains what the job has written, and makes it durable.
+    /// Drains what the job has written, and makes it durable. What could not be synced is among
+    /// the report's failures.
     pub fn finish(self) -> Report {
-        self.end(Stage::Draining)
+        self.0.finish().into_report()
     }
 
     /// Leaves the backlog to the kernel.
     pub fn abandon(self) -> Report {
-        self.end(Stage::Abandoned)
-    }
-
-    fn end(self, stage: Stage) -> Report {
-        self.hub.dismiss_scout();
-        let findings = self.scout.join().unwrap_or_default();
-        let mut lanes = self.hub.end(stage);
-        let mut report = Report::new(&findings, &lanes);
-        if stage == Stage::Draining {
-            durable::make_durable(&self.hub, &findings, &lanes, &self.hints, &mut report);
-            report.note_removals(&self.hub.root, &mut lanes);
-            report.failures.sort_by(|a, b| a.path.cmp(&b.path));
-            report.failures.dedup_by(|a, b| a.path == b.path);
-        }
-        self.hub.await_loaders();
-        report
+        self.0.abandon().into_report()
     }
 }
 
 /// A view of a [`Pacer`] at work.
 #[derive(Clone, Debug)]
-pub struct Monitor(Arc<Hub>);
+pub struct Monitor(Arc<Context>);
 
 impl Monitor {
     /// Each device that the job has written to so far.
     pub fn devices(&self) -> Vec<DeviceReport> {
-        self.0.progress()
+        self.0.router.progress()
     }
 }

@@ -4,11 +4,6 @@ use std::io;
 use std::path::PathBuf;
 
 use unstall_core::{Bytes, Rate};
-use unstall_host::Root;
-
-use crate::lane::Outcome;
-use crate::presence::Fate;
-use crate::scout::Findings;
 
 /// The end of a job.
 #[derive(Debug, Default)]
@@ -31,46 +26,6 @@ pub struct Report {
     pub dirtied_by_others: Option<Bytes>,
     /// The name of a process of the job that could not be looked into.
     pub hidden_process: Option<String>,
-}
-
-impl Report {
-    pub(crate) fn new(findings: &Findings, lanes: &[Outcome]) -> Self {
-        let copy = |failure: &Failure| Failure {
-            path: failure.path.clone(),
-            error: io::Error::from_raw_os_error(failure.error.raw_os_error().unwrap_or(libc::EIO)),
-        };
-        let dirtied = findings.io.map(|io| io.dirtied);
-        let seen = lanes.iter().map(|lane| lane.files.seen + lane.files.went_by).sum();
-        Self {
-            seen: findings.io.map(|io| (io.dirtied - io.cancelled).min(seen)),
-            devices: lanes.iter().map(|lane| lane.report.clone()).collect(),
-            failures: lanes.iter().flat_map(|lane| &lane.files.failures).map(copy).collect(),
-            other_failures: Vec::new(),
-            read: findings.io.map(|io| io.read),
-            unseen: findings.unseen(lanes),
-            streamed: findings.io.map(|io| io.output - io.dirtied),
-            dirtied_by_others: findings.dirtied_by_all.zip(dirtied).map(|(all, job)| all - job),
-            hidden_process: findings.hidden_process.clone(),
-        }
-    }
-
-    /// Adds the disks that did not stay until the end of the closing sync.
-    pub(crate) fn note_removals(&mut self, root: &Root, lanes: &mut [Outcome]) {
-        for (lane, device) in lanes.iter_mut().zip(&mut self.devices) {
-            match lane.presence.look(root, false) {
-                Fate::Present => {}
-                Fate::Withdrawn => device.unpaced = Some(Unpaced::Withdrawn),
-                Fate::Lost => {
-                    for path in lane.files.places() {
-                        if !self.failures.iter().any(|known| known.path.starts_with(path)) {
-                            let error = io::Error::from_raw_os_error(libc::ENODEV);
-                            self.failures.push(Failure { path: path.to_owned(), error });
-                        }
-                    }
-                }
-            }
-        }
-    }
 }
 
 /// One device, during or after a job.

@@ -1,4 +1,4 @@
-//! The pacer's side of the shim: its image and its board, both in memory and never on a disk.
+//! The pacer's side of the shim: its image and the memory that they share. Neither is on a disk.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, OsStr};
@@ -13,22 +13,22 @@ use std::time::{Duration, SystemTime};
 use std::{env, fmt};
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use unstall_host::{Root, process};
-use unstall_shim::{BOARD_VARIABLE, Board, IMAGE, accepts_shim};
+use unstall_shim::{BOARD_VARIABLE, IMAGE, SharedMemory, accepts_shim};
 
 const LIBRARY_FOLDERS: [&str; 6] =
     ["/lib64", "/usr/lib64", "/usr/lib", "/lib", "/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu"];
 
 /// What a job needs in order to be held from inside, before each large write.
 pub struct Shim {
-    board: NonNull<Board>,
+    shared: NonNull<SharedMemory>,
     variables: Vec<CString>,
     /// The job reaches these through /proc, for as long as this process lives.
     files: Vec<File>,
 }
 
-// SAFETY: the board is made of atomics, and stays mapped until the value is dropped.
+// SAFETY: the shared memory is made of atomics, and stays mapped until the value is dropped.
 unsafe impl Send for Shim {}
 // SAFETY: as above.
 unsafe impl Sync for Shim {}
@@ -44,7 +44,7 @@ impl Shim {
             && accepts_shim(&CString::new(program.as_bytes()).ok()?, Some(&search));
         suits.then_some(())?;
 
-        let mut shim = Self::unused().ok()?;
+        let mut shim = Self::mapping(Some(shared_file().ok()?)).ok()?;
         shim.files.push(image().ok()?);
         let pid = process::own_id(&Root::live())?;
         for (name, file) in [BOARD_VARIABLE, "LD_PRELOAD"].into_iter().zip(&shim.files) {
@@ -52,32 +52,36 @@ impl Shim {
             File::open(&path).ok()?;
             shim.variables.push(CString::new(format!("{name}={path}")).ok()?);
         }
-        shim.board().loading.store(1, Relaxed);
+        shim.shared().loading.store(1, Relaxed);
         Some(shim)
     }
 
-    /// A board that no job knows of, so that the pacer need not care whether there is a shim.
+    /// Memory that no job knows of, so that the pacer need not care whether there is a shim.
     pub(crate) fn unused() -> io::Result<Self> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = File::from(memfd_create("unstall-board", flags)?);
-        file.set_len(size_of::<Board>() as u64)?;
-        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        let access = ProtFlags::READ | ProtFlags::WRITE;
+        Self::mapping(None)
+    }
+
+    fn mapping(file: Option<File>) -> io::Result<Self> {
+        let (size, access) = (size_of::<SharedMemory>(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a fresh mapping at an address of the kernel's choice.
-        let map =
-            unsafe { mmap(null_mut(), size_of::<Board>(), access, MapFlags::SHARED, &file, 0) };
-        let board = NonNull::new(map?.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
-        let shim = Self { board, variables: Vec::new(), files: vec![file] };
+        let map = unsafe {
+            match &file {
+                Some(file) => mmap(null_mut(), size, access, MapFlags::SHARED, file, 0),
+                None => mmap_anonymous(null_mut(), size, access, MapFlags::SHARED),
+            }
+        };
+        let shared = NonNull::new(map?.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let shim = Self { shared, variables: Vec::new(), files: Vec::from_iter(file) };
         // File times come from a coarse clock, which may be a tick behind.
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let started = started.saturating_sub(Duration::from_millis(20));
-        shim.board().started_ns.store(started.as_nanos() as i64, Relaxed);
+        shim.shared().started_ns.store(started.as_nanos() as i64, Relaxed);
         Ok(shim)
     }
 
     /// Has the job drop from the cache what it reads into it.
     pub fn drop_what_is_read(&self) {
-        self.board().drops_cache.store(1, Relaxed);
+        self.shared().drops_cache.store(1, Relaxed);
     }
 
     /// `NAME=value` entries to add to the job's environment. The shim removes them again.
@@ -85,10 +89,19 @@ impl Shim {
         &self.variables
     }
 
-    pub(crate) fn board(&self) -> &Board {
-        // SAFETY: the mapping has the board's size, cannot shrink, and any bytes are a valid board.
-        unsafe { self.board.as_ref() }
+    pub(crate) fn shared(&self) -> &SharedMemory {
+        // SAFETY: the mapping has the right size, cannot shrink, and any bytes are a valid state.
+        unsafe { self.shared.as_ref() }
     }
+}
+
+/// This fails under a small limit on the size of files.
+fn shared_file() -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(memfd_create("unstall-shared", flags)?);
+    file.set_len(size_of::<SharedMemory>() as u64)?;
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(file)
 }
 
 /// The image, sealed so that one process of the job cannot plant code in another.
@@ -110,8 +123,8 @@ fn image() -> io::Result<File> {
 
 impl Drop for Shim {
     fn drop(&mut self) {
-        // SAFETY: every borrow of the board has ended.
-        let _ = unsafe { munmap(self.board.as_ptr().cast(), size_of::<Board>()) };
+        // SAFETY: every borrow of the shared memory has ended.
+        let _ = unsafe { munmap(self.shared.as_ptr().cast(), size_of::<SharedMemory>()) };
     }
 }
 

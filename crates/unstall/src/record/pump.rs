@@ -13,7 +13,7 @@ use unstall_timeline::{Machine, Process, Writer};
 
 use super::tail::{self, Step, Tail};
 use crate::output::note;
-use crate::run::signals::Signals;
+use unstall_supervise::signals::Signals;
 
 /// The longest that an order goes unseen.
 const TICK: Duration = Duration::from_millis(500);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcgetwinsize};
 use unstall_core::Bytes;
 use unstall_pace::{DeviceReport, Monitor};
+use unstall_supervise::Progress;
 use unstall_text::{clip, duration, printable};
 
 use crate::terminal::can_draw;
@@ -31,15 +32,17 @@ impl StatusLine {
         Self { monitor, next_at: Instant::now() + DELAY, is_draining: false, fenced: None }
     }
 
-    pub fn is_enabled(&self) -> bool {
-        self.monitor.is_some()
-    }
-
     pub fn draining(&mut self) {
         self.is_draining = true;
     }
+}
 
-    pub fn refresh(&mut self) {
+impl Progress for StatusLine {
+    fn is_enabled(&self) -> bool {
+        self.monitor.is_some()
+    }
+
+    fn refresh(&mut self) {
         let Some(monitor) = self.monitor.as_ref().filter(|_| Instant::now() >= self.next_at) else {
             return;
         };
@@ -62,8 +65,7 @@ impl StatusLine {
         let _ = io::stderr().write_all(out.as_bytes());
     }
 
-    /// Gives the row back.
-    pub fn hide(&mut self) {
+    fn hide(&mut self) {
         if let Some(rows) = self.fenced.take() {
             let out = format!("{SAVE}\x1b[r\x1b[{rows};1H\x1b[2K{RESTORE}");
             let _ = io::stderr().write_all(out.as_bytes());

@@ -1,14 +1,14 @@
-//! What `run` says when it is done, to a person and in its JSON report.
+//! What `run` says when it is done.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use rustix::fs::FileType;
-use rustix::time::{ClockId, clock_gettime};
-use serde::Serialize;
 use unstall_core::Bytes;
-use unstall_host::{Root, memory};
+use unstall_pace::internal::{Answer, FileSystem, Obstacle, Outcome};
 use unstall_pace::{DeviceReport, Failure, Report, Unpaced};
 use unstall_text::{duration, printable, shell_words};
 
@@ -16,6 +16,10 @@ use super::Args;
 
 /// Less than this cannot stall a disk, so missing it is not worth a line in a log.
 const NOTABLE: Bytes = Bytes::mib(16);
+/// Less than this is over too soon to have a speed, and may be the file system's own bookkeeping.
+const MEASURABLE: Bytes = Bytes::mib(1);
+/// A job is said to have mostly read if that was this many times what it wrote.
+const MOSTLY_READ_FACTOR: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Times {
@@ -33,6 +37,9 @@ pub struct Circumstances {
     is_terminal: bool,
     is_piped: bool,
     is_sharing: bool,
+    is_shim_off: bool,
+    /// Whether pacing could not start, which has been said already.
+    pub is_unpaced: bool,
 }
 
 impl Circumstances {
@@ -54,222 +61,203 @@ impl Circumstances {
             is_terminal: io::stderr().is_terminal(),
             is_piped: args.pid.is_none() && stdout == Ok(FileType::Fifo),
             is_sharing: args.share.is_some(),
+            is_shim_off: args.no_shim,
+            is_unpaced: false,
         }
     }
 }
 
-/// Away from a terminal, only what went wrong. `drained` unless the backlog was left to the kernel.
-pub fn lines(report: &Report, times: Times, how: &Circumstances, drained: bool) -> Vec<String> {
-    let failed = report.failures.iter();
-    let mut lines: Vec<_> = failed
-        .map(|failure| {
-            format!("{} could not be written: {}", printable(&failure.path), failure.error)
-        })
-        .collect();
-    let has_failed = !lines.is_empty();
-    lines.extend(report.other_failures.iter().map(|Failure { path, error }| {
-        format!("{} reports a write error, which need not be this job's: {error}", printable(path))
-    }));
-    if how.is_quiet || has_failed {
+/// Away from a terminal, only what went wrong. `is_synced` unless the backlog was left to the kernel.
+pub fn lines(outcome: &Outcome, times: Times, how: &Circumstances, is_synced: bool) -> Vec<String> {
+    let mut lines = failures(outcome);
+    if how.is_quiet || !outcome.is_durable() {
         return lines;
     }
-    let written: Bytes = report.devices.iter().map(|device| device.written).sum();
-    if how.is_terminal {
-        // What the job flushed itself, as a close does on a stick, went past the window.
-        let least = report.seen.filter(|_| drained && report.devices.len() == 1);
-        let paced = |device| paced(device, least.unwrap_or_default(), drained);
-        let devices: Vec<_> = report.devices.iter().filter_map(paced).collect();
-        if !devices.is_empty() {
-            lines.push(format!(
-                "{}; {}",
-                devices.join("; "),
-                duration(times.command + times.drain)
-            ));
-        }
-        let unpaced =
-            |d: &DeviceReport| Some(format!("{}: {}", printable(&d.name), d.unpaced.as_ref()?));
-        lines.extend(report.devices.iter().filter_map(unpaced));
+    let headline = headline(outcome, times, is_synced).filter(|_| how.is_terminal);
+    let has_headline = headline.is_some();
+    lines.extend(headline);
+    let not_started = outcome.not_started.iter();
+    lines.extend(
+        not_started.map(|(name, error)| format!("{} was not paced: {error}", printable(name))),
+    );
+    let escaped = escaped(outcome, how);
+    if how.is_terminal && !has_headline && escaped.is_none() && !how.is_unpaced {
+        lines.push("saw no buffered writes to pace".to_owned());
     }
-    lines.extend(unseen(report, written, how));
-    if let Some(read) = report.read.filter(|&read| read > NOTABLE && read > written.scale(2.0))
-        && how.is_sharing
-        && how.is_terminal
+    lines.extend(escaped);
+    if how.is_terminal {
+        lines.extend(pacing_notes(outcome, how));
+    }
+    lines.extend(sync_notes(outcome, how));
+    lines
+}
+
+fn failures(outcome: &Outcome) -> Vec<String> {
+    let line = |what: &str, Failure { path, error }: &Failure| {
+        format!("{} {what}: {error}", printable(path))
+    };
+    let Report { failures, other_failures, .. } = &outcome.report;
+    let failed = failures.iter().map(|it| line("could not be written", it));
+    let not_synced = outcome.not_synced().map(|it| line("is not known to be synced", &it));
+    let theirs = "reports a write error, which need not be this job's";
+    failed.chain(not_synced).chain(other_failures.iter().map(|it| line(theirs, it))).collect()
+}
+
+/// What went through the windows.
+fn paced(report: &Report) -> Bytes {
+    report.devices.iter().map(|device| device.written).sum()
+}
+
+/// What the job wrote out of sight, if that is enough to make the figures of the devices misleading.
+fn unseen(report: &Report) -> Option<Bytes> {
+    report.unseen.filter(|&unseen| unseen > NOTABLE.min(paced(report)).max(MEASURABLE))
+}
+
+/// The size, the place, the speed and the time. The speed is the size over the time.
+fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> {
+    let report = &outcome.report;
+    let is_used = |device: &&DeviceReport| device.written + device.backlog > Bytes::ZERO;
+    let used: Vec<_> = report.devices.iter().filter(is_used).collect();
+    let devices = if used.is_empty() { report.devices.iter().collect() } else { used.clone() };
+    let backlog: Bytes = devices.iter().map(|device| device.backlog).sum();
+    let size = outcome.total.unwrap_or(paced(report) + backlog);
+    if used.is_empty() && size < MEASURABLE {
+        return None;
+    }
+    let amount =
+        if outcome.total.is_some() { size.to_string() } else { format!("at least {size}") };
+    let place = match Vec::from_iter(devices.iter().map(|device| printable(&device.name))) {
+        names if outcome.is_located && !names.is_empty() => names.join(" and "),
+        _ => "disk".to_owned(),
+    };
+    let time = times.command + times.drain;
+    let is_whole = unseen(report).is_none() && outcome.short_of_space.is_empty();
+    if !is_synced {
+        let least = if is_whole { "" } else { "at least " };
+        return Some(format!(
+            "{amount} written, {least}{backlog} of it not yet on disk; {}",
+            duration(time)
+        ));
+    }
+    let state = if devices.iter().any(|device| device.unpaced == Some(Unpaced::Withdrawn)) {
+        "sent to"
+    } else if outcome.file_systems.iter().any(|it| it.may_hide_errors) {
+        "synced to"
+    } else {
+        "safely on"
+    };
+    let mut line = format!("{amount} {state} {place}");
+    if let Some(speed) = size.per(time).filter(|_| size >= MEASURABLE && outcome.total.is_some()) {
+        line += &format!(" at {speed}");
+    }
+    let is_counted = |it: &&DeviceReport| !matches!(it.unpaced, Some(Unpaced::FileSystem(_)));
+    if is_whole && paced(report) >= MEASURABLE && devices.iter().all(is_counted) {
+        let most: Bytes = devices.iter().map(|device| device.backlog_max).sum();
+        line += &format!(", backlog at most {most}");
+    }
+    Some(format!("{line}; {}", duration(time)))
+}
+
+/// Says so if writing escaped the pacing, and how to bring it in. Others' writes are no evidence.
+fn escaped(outcome: &Outcome, how: &Circumstances) -> Option<String> {
+    let (report, command) = (&outcome.report, &how.command);
+    let unseen = unseen(report).filter(|&unseen| how.is_terminal || unseen > NOTABLE);
+    let wrote_nothing = paced(report) == Bytes::ZERO && outcome.total < Some(MEASURABLE);
+    if let Some(name) = &report.hidden_process
+        && (unseen.is_some() || (how.is_terminal && wrote_nothing))
     {
+        let remedy = match &how.elevated {
+            Some((command, sudo)) => format!("{sudo} unstall run -- {command}"),
+            None => format!("sudo unstall run -- {command}"),
+        };
+        let cause = "runs with other privileges, so its writes could not be seen or paced";
+        return Some(format!("{} {cause}; use: {remedy}", printable(name)));
+    }
+    if let Some(unseen) = unseen.filter(|_| !how.is_unpaced && outcome.not_started.is_empty()) {
+        return Some(unheld(outcome, how, unseen));
+    }
+    // On a terminal any output is worth the hint. In a log, only if somebody then wrote as much.
+    let has_fed_writer = report.streamed.min(report.dirtied_by_others) > Some(NOTABLE);
+    let has_output = how.is_terminal && report.streamed > Some(Bytes::ZERO);
+    if wrote_nothing && how.is_piped && (has_fed_writer || has_output) {
+        let whole = shell_words([format!("{command} | ... > FILE")]);
+        return Some(format!(
+            "nothing was paced: what follows the pipe is not part of the command; use: unstall run \
+             -- sh -c {whole}"
+        ));
+    }
+    let sent = report.streamed.filter(|_| wrote_nothing && how.is_terminal && has_fed_writer)?;
+    Some(format!(
+        "nothing was paced: the command passed {sent} on instead of writing it; if a server wrote \
+         that, use: sudo unstall run --pid SERVER_PID"
+    ))
+}
+
+fn unheld(outcome: &Outcome, how: &Circumstances, unseen: Bytes) -> String {
+    let remedy = if how.is_shim_off {
+        "leave out --no-shim".to_owned()
+    } else {
+        let mut owed = outcome.file_systems.iter().filter(|it| it.is_owed);
+        let folder = match (owed.next(), owed.next()) {
+            (Some(only), None) if outcome.is_located => shell_words([&only.path]),
+            _ => "FOLDER".to_owned(),
+        };
+        format!("to cap the backlog of any writer, use: sudo unstall tune {folder} --apply")
+    };
+    match &outcome.unheld_writer {
+        Some(name) => format!(
+            "{unseen} was not paced: {} wrote past the shim, to files that were closed before they \
+             were found; {remedy}",
+            printable(name)
+        ),
+        None => format!("{unseen} was not paced: {} wrote it out of sight; {remedy}", how.command),
+    }
+}
+
+fn pacing_notes(outcome: &Outcome, how: &Circumstances) -> Vec<String> {
+    let report = &outcome.report;
+    let note =
+        |it: &DeviceReport| Some(format!("{}: {}", printable(&it.name), it.unpaced.as_ref()?));
+    let mut lines: Vec<_> = report.devices.iter().filter_map(note).collect();
+    // Requests in the queue are known to be others' only if the job had no other way to put them there.
+    let went_past = outcome.total.map(|total| total - paced(report));
+    let is_alone = lines.is_empty() && report.read < Some(NOTABLE) && went_past < Some(NOTABLE);
+    lines.extend(outcome.short_of_space.iter().map(|name| {
+        let reason =
+            "a nearly full file system was not paced, so that deleted space came back at once";
+        format!("{}: {reason}", printable(name))
+    }));
+    lines.extend(outcome.squeezed.iter().filter(|_| is_alone).map(|(name, part)| {
+        format!(
+            "others were waiting for {} {:.0}% of the time; to leave them more of it, use --share 50%",
+            printable(name),
+            part * 100.0
+        )
+    }));
+    let least = NOTABLE.max(paced(report).scale(MOSTLY_READ_FACTOR));
+    if let Some(read) = report.read.filter(|&read| how.is_sharing && read > least) {
         lines.push(format!(
             "the job mostly read ({read}), and --share governs writes only; to slow its reads, use \
              ionice -c3 under the bfq scheduler, or systemd-run -p IOReadBandwidthMax=..."
         ));
     }
-    if lines.is_empty() && how.is_terminal {
-        lines.push("saw no buffered writes to pace".to_owned());
-    }
     lines
 }
 
-fn paced(device: &DeviceReport, least: Bytes, drained: bool) -> Option<String> {
-    let DeviceReport { written, backlog, backlog_max, .. } = device;
-    let (name, is_measured) = (printable(&device.name), *written >= Bytes::mib(1));
-    let head = match (drained, *written, *backlog) {
-        (_, Bytes::ZERO, Bytes::ZERO) => return None,
-        _ if device.unpaced == Some(Unpaced::Withdrawn) => format!("{written} sent to {name}"),
-        (true, ..) => format!("{} safely on {name}", least.max(*written)),
-        (false, ..) => format!("{written} on {name} and {backlog} still to be written"),
-    };
-    Some(match device.speed.filter(|_| is_measured) {
-        Some(speed) => format!("{head} at {speed}, backlog at most {backlog_max}"),
-        None => head,
-    })
-}
-
-/// Says so if the writing seems to have been done out of sight, and how to bring it into sight.
-fn unseen(report: &Report, written: Bytes, how: &Circumstances) -> Option<String> {
-    let is_notable = |bytes: Option<Bytes>| bytes > Some(NOTABLE.max(written));
-    let (inside, outside) = (is_notable(report.unseen), is_notable(report.dirtied_by_others));
-    let is_curious = how.is_terminal && written == Bytes::ZERO;
-    // Others write on any busy machine. That says something only if the job gave them data.
-    let fed_a_writer = outside && is_notable(report.streamed);
-    let command = &how.command;
-    match &report.hidden_process {
-        Some(name) if inside || outside || is_curious => Some(format!(
-            "{} runs with other privileges, so its writes could not be seen or paced; use: {}",
-            printable(name),
-            match &how.elevated {
-                Some((command, sudo)) => format!("{sudo} unstall run -- {command}"),
-                None => format!("sudo unstall run -- {command}"),
-            }
+/// What the closing sync left open, although nothing shows that the job has lost anything.
+fn sync_notes(outcome: &Outcome, how: &Circumstances) -> Vec<String> {
+    let is_wanted = how.is_terminal || outcome.report.unseen > Some(NOTABLE);
+    let note = |it: &FileSystem| match it.answer {
+        Answer::NotSynced(obstacle) if how.is_terminal => Some(format!(
+            "{} was not synced: {obstacle}, and the job was not seen to change it",
+            printable(&it.path)
         )),
-        _ if inside => {
-            report.unseen.map(|unseen| format!("{unseen} was written out of sight, and not paced"))
-        }
-        _ if how.is_piped && written == Bytes::ZERO && (fed_a_writer || is_curious) => {
-            Some(format!(
-                "nothing was paced: what follows the pipe is not part of the command; use: \
-             unstall run -- sh -c {}",
-                shell_words([format!("{command} | ... > FILE")])
-            ))
-        }
-        _ if outside && is_curious => Some(
-            "nothing was paced: the writing was done outside the command; if it asked a server to \
-             write, use: sudo unstall run --pid SERVER_PID"
-                .to_owned(),
-        ),
+        Answer::Synced if it.may_hide_errors && is_wanted => Some(format!(
+            "{} was synced, but could not be checked for every write error; see the kernel's log",
+            printable(&it.path)
+        )),
         _ => None,
-    }
-}
-
-#[derive(Serialize)]
-struct Json {
-    schema: u32,
-    command_s: f64,
-    drain_s: f64,
-    /// Of unstall alone, as is the next.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cpu_s: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resident_bytes_max: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    unseen_bytes: Option<u64>,
-    devices: Vec<DeviceJson>,
-    failures: Vec<FailureJson>,
-}
-
-#[derive(Serialize)]
-struct DeviceJson {
-    name: String,
-    written_bytes: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes_per_s: Option<u64>,
-    backlog_bytes_max: u64,
-    window_bytes: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
-}
-
-#[derive(Serialize)]
-struct FailureJson {
-    path: String,
-    error: String,
-}
-
-pub fn write_json(mut file: File, report: &Report, times: Times) -> io::Result<()> {
-    let device = |device: &DeviceReport| DeviceJson {
-        name: device.name.clone(),
-        written_bytes: device.written.0,
-        bytes_per_s: device.speed.map(|speed| speed.0),
-        backlog_bytes_max: device.backlog_max.0,
-        window_bytes: device.window.0,
-        note: device.unpaced.as_ref().map(ToString::to_string),
     };
-    let failures = report.failures.iter().map(|failure| FailureJson {
-        path: failure.path.to_string_lossy().into_owned(),
-        error: failure.error.to_string(),
-    });
-    let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
-    let json = Json {
-        schema: 1,
-        command_s: times.command.as_secs_f64(),
-        drain_s: times.drain.as_secs_f64(),
-        cpu_s: cpu.ok().map(|cpu| cpu.as_secs_f64()),
-        resident_bytes_max: memory::own_resident_max(&Root::live()).map(|bytes| bytes.0),
-        unseen_bytes: report.unseen.map(|bytes| bytes.0),
-        devices: report.devices.iter().map(device).collect(),
-        failures: failures.collect(),
-    };
-    file.write_all(crate::output::json_text(&json)?.as_bytes())
-}
-
-#[cfg(test)]
-mod tests {
-    use unstall_core::Rate;
-
-    use super::*;
-
-    const TIMES: Times = Times { command: Duration::from_secs(9), drain: Duration::from_secs(1) };
-
-    fn said(report: &Report, is_terminal: bool) -> Vec<String> {
-        let command = "pg_dump 'a b'".to_owned();
-        let how = Circumstances { command, is_terminal, is_piped: true, ..Default::default() };
-        lines(report, TIMES, &how, true)
-    }
-
-    #[test]
-    fn success_is_one_line_on_a_terminal_and_none_in_a_log() {
-        let devices = vec![DeviceReport {
-            name: "sdb".into(),
-            written: Bytes::mib(400),
-            speed: Some(Rate::mib_per_s(40)),
-            backlog_max: Bytes::mib(41),
-            ..Default::default()
-        }];
-        let report = Report { devices, ..Default::default() };
-        let line = "400 MiB safely on sdb at 40 MiB/s, backlog at most 41 MiB; 10.0 s";
-        assert_eq!(said(&report, true), [line]);
-        assert!(said(&report, false).is_empty());
-        let flushed_by_close = Report { seen: Some(Bytes::mib(440)), ..report };
-        assert!(said(&flushed_by_close, true)[0].starts_with("440 MiB safely on sdb"));
-    }
-
-    #[test]
-    fn data_is_not_called_safe_on_a_disk_that_left_before_the_closing_sync() {
-        let devices = vec![DeviceReport {
-            name: "sdb".into(),
-            written: Bytes::mib(400),
-            unpaced: Some(Unpaced::Withdrawn),
-            ..Default::default()
-        }];
-        let lines = said(&Report { devices, ..Default::default() }, true);
-        assert_eq!(lines[0], "400 MiB sent to sdb; 10.0 s");
-        assert!(lines[1].starts_with("sdb: it was removed before the job ended"), "{lines:?}");
-    }
-
-    #[test]
-    fn a_pipe_is_blamed_in_a_log_only_when_the_job_fed_somebody_who_wrote() {
-        let mut report = Report::default();
-        assert!(said(&report, false).is_empty());
-        report.dirtied_by_others = Some(Bytes::mib(400));
-        assert!(said(&report, false).is_empty());
-        report.streamed = Some(Bytes::mib(400));
-        let lines = said(&report, false);
-        assert!(lines[0].ends_with(r"sh -c 'pg_dump '\''a b'\'' | ... > FILE'"), "{lines:?}");
-    }
+    let is_reachable = |it: &&FileSystem| it.answer != Answer::NotSynced(Obstacle::Closed);
+    outcome.file_systems.iter().filter(is_reachable).filter_map(note).collect()
 }

@@ -10,8 +10,8 @@ use signal_hook::flag;
 
 use super::source::Source;
 use super::{json, plain};
-use crate::ending::ending_signals;
 use crate::output::note;
+use unstall_supervise::signals::ending_signals;
 
 /// How long a signal may go unnoticed.
 const PATIENCE: Duration = Duration::from_millis(200);

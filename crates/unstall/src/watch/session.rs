@@ -12,8 +12,8 @@ use unstall_view::{Action, Need, Page, View};
 
 use super::screen::Screen;
 use super::source::Source;
-use crate::ending::ending_signals;
 use crate::terminal;
+use unstall_supervise::signals::ending_signals;
 
 /// How often the source is looked at, a replay moves on, and a long read shows its progress.
 const BEAT: Duration = Duration::from_millis(100);

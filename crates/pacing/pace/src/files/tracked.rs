@@ -9,10 +9,11 @@ use std::sync::Arc;
 use unstall_core::Bytes;
 use unstall_host::file::{self, FOLIO_MAX, FileId, Status};
 use unstall_host::process::{Descriptor, Io};
+use unstall_host::storage::Storage;
 
-use crate::hub::Hub;
+use crate::context::Context;
 use crate::ledger::{Ledger, plausible};
-use crate::volume::{Kind, Volume};
+use crate::volume::Volume;
 
 /// A file that grows by more between two looks may be old or sparse, rather than written.
 const JUMP_MIN: Bytes = Bytes::mib(8);
@@ -45,12 +46,12 @@ pub struct Handle {
     pub file: Rc<File>,
     /// Whether the kernel can count its dirty pages.
     pub is_counted: bool,
-    pub kind: Kind,
+    pub storage: Storage,
 }
 
 impl Handle {
     pub fn dirty(&self, range: Range<u64>) -> Option<Bytes> {
-        self.is_counted.then(|| file::census(&*self.file, range).ok()).flatten().map(|c| c.dirty)
+        self.is_counted.then(|| file::cachestat(&*self.file, range).ok()).flatten().map(|c| c.dirty)
     }
 }
 
@@ -85,15 +86,15 @@ impl Tracked {
     }
 
     /// Catches up with the file. With `recount`, also finds what was written in place.
-    pub fn look(&mut self, hub: &Hub, recount: bool) -> Look {
+    pub fn look(&mut self, context: &Context, recount: bool) -> Look {
         let is_this = |status: &Status| status.id == self.id;
         let open = self.holder.and_then(|holder| {
-            let status = || Status::at(&holder.link(&hub.root)).filter(is_this);
+            let status = || Status::at(&holder.link(&context.root)).filter(is_this);
             // Most small files are closed before the first look, which one call can tell.
             if self.ledger.size() == 0 {
                 status()?;
             }
-            let state = holder.state(&hub.root)?;
+            let state = holder.state(&context.root)?;
             Some((status()?, Some(state)))
         });
         let closed = || Some((Status::at(&self.path).filter(is_this)?, None));
@@ -108,10 +109,10 @@ impl Tracked {
 
         let position = state.map(|state| state.position);
         let size = status.size.unwrap_or(self.ledger.size().max(position.unwrap_or(0)));
-        if hub.options.drop_cache {
-            let old = self
-                .old
-                .unwrap_or_else(|| if self.is_device || hub.is_new(&self.path) { 0 } else { size });
+        if context.options.drop_cache {
+            let old = self.old.unwrap_or_else(|| {
+                if self.is_device || context.is_new(&self.path) { 0 } else { size }
+            });
             self.old = Some(old.min(size));
         }
         let was_known = self.ledger.size() > 0;
@@ -119,7 +120,11 @@ impl Tracked {
         let restamped = std::mem::replace(&mut self.stamp, status.stamp) != status.stamp;
         self.stirred = range.is_empty() && (self.stirred || restamped);
         let length = Bytes(range.end) - Bytes(range.start);
-        if self.volume.kind == Kind::Foreign || state.is_some_and(|s| s.leased || s.direct) {
+        let is_short = self.volume.is_short_of_space();
+        if !self.volume.storage.is_paceable()
+            || is_short
+            || state.is_some_and(|s| s.leased || s.direct)
+        {
             self.handle = None;
             self.ledger.forget();
             return Look::Grew { dirty: length, clean: Bytes::ZERO };
@@ -127,12 +132,12 @@ impl Tracked {
         if size == 0 || (range.is_empty() && !recount) {
             return UNCHANGED;
         }
-        let Some(handle) = self.open(hub) else {
+        let Some(handle) = self.open(context) else {
             self.ledger.forget();
             return UNCHANGED;
         };
         if !handle.is_counted && length > JUMP_MIN {
-            let io = self.holder.and_then(|holder| Io::read(&hub.root, holder.pid).ok());
+            let io = self.holder.and_then(|holder| Io::read(&context.root, holder.pid).ok());
             range = plausible(range, position, io.map_or(JUMP_MAX, |io| io.dirtied));
         }
         let start = range.start;
@@ -163,20 +168,22 @@ impl Tracked {
         let _ = file::evict(&*handle.file, start..range.end.min(last * page));
     }
 
-    /// The file, unless it has gone, is leased or may not be read.
-    pub fn open(&mut self, hub: &Hub) -> Option<Handle> {
-        if self.handle.is_none() && !hub.is_leased(self.id) {
-            let link = self.holder.map(|holder| holder.link(&hub.root));
+    /// The file, unless it has gone, is leased, may not be read or its space may be needed.
+    pub fn open(&mut self, context: &Context) -> Option<Handle> {
+        if self.volume.is_short_of_space() {
+            self.handle = None;
+        } else if self.handle.is_none() && !context.is_leased(self.id) {
+            let link = self.holder.map(|holder| holder.link(&context.root));
             let mut paths = link.iter().chain([&self.path]);
             let file = paths.find_map(|path| file::reopen(path, self.id).ok())?;
             // Older kernels count an overlay's own pages, of which there are none.
-            let kind = self.volume.kind;
+            let storage = self.volume.storage;
             let tail = self.ledger.size().saturating_sub(1)..self.ledger.size().max(1);
             let is_counted = self.is_countable
-                || file::census(&file, tail)
-                    .is_ok_and(|census| kind != Kind::Overlay || census.cached > Bytes::ZERO);
-            self.is_countable = is_counted && kind != Kind::Overlay;
-            self.handle = Some(Handle { file: Rc::new(file), is_counted, kind });
+                || file::cachestat(&file, tail)
+                    .is_ok_and(|pages| storage != Storage::Overlay || pages.cached > Bytes::ZERO);
+            self.is_countable = is_counted && storage != Storage::Overlay;
+            self.handle = Some(Handle { file: Rc::new(file), is_counted, storage });
         }
         self.handle.clone()
     }

@@ -13,7 +13,7 @@ use unstall_host::file::{self, FOLIO_MAX, FileId, Status};
 use unstall_host::process::{Descriptor, Io};
 
 use super::frontier::Frontier;
-use crate::hub::Hub;
+use crate::context::Context;
 
 /// A file that is deleted while open here would linger under another name, and keep its folder from
 /// being removed. From this size on, the shim has the pacer let go first.
@@ -57,6 +57,10 @@ impl Stream {
         self.file.is_some()
     }
 
+    pub fn sent(&self) -> Bytes {
+        self.uncommitted - self.unsent
+    }
+
     pub fn uncommitted(&self) -> Bytes {
         self.uncommitted
     }
@@ -66,15 +70,15 @@ impl Stream {
     }
 
     /// Returns what was written since the last look, and whether the job still has the file open.
-    pub fn look(&mut self, hub: &Hub) -> (Bytes, bool) {
-        let held = self.holder.state(&hub.root).and_then(|state| {
-            let status = Status::at(&self.holder.link(&hub.root))?;
+    pub fn look(&mut self, context: &Context) -> (Bytes, bool) {
+        let held = self.holder.state(&context.root).and_then(|state| {
+            let status = Status::at(&self.holder.link(&context.root))?;
             (status.id == self.id).then_some((status, state))
         });
         let status = held.map(|(status, _)| status).or_else(|| Status::of(self.file.as_ref()?));
         let Some(size) = status.and_then(|status| status.size) else { return (Bytes::ZERO, false) };
         let state = held.map(|(_, state)| state);
-        let most = || Some(Io::read(&hub.root, self.holder.pid).ok()?.dirtied - self.charged);
+        let most = || Some(Io::read(&context.root, self.holder.pid).ok()?.dirtied - self.charged);
         let new = self.frontier.advance(size, state.map(|state| state.position), most);
         let written = Bytes(new.end - new.start);
         if written > Bytes::ZERO {
@@ -92,13 +96,13 @@ impl Stream {
     }
 
     /// Starts writing at most `most`, and says how much. The kernel follows it with a commit.
-    pub fn send(&mut self, hub: &Hub, most: Bytes) -> Bytes {
+    pub fn send(&mut self, context: &Context, most: Bytes) -> Bytes {
         let piece = self.unsent.min(most);
         if !self.is_paced() || piece == Bytes::ZERO {
             return Bytes::ZERO;
         }
         self.unsent -= piece;
-        self.open(hub);
+        self.open(context);
         // A congested client may have passed over an earlier piece, so that is offered again. An
         // error stays with the file, for the job to hear of.
         if let Some(file) = &self.file {
@@ -111,32 +115,32 @@ impl Stream {
     /// What was sent and not answered yet, if the kernel can tell.
     pub fn in_flight(&self) -> Option<Bytes> {
         let Some(file) = &self.file else { return Some(Bytes::ZERO) };
-        Some(file::census(file, self.span.clone()).ok()?.writeback)
+        Some(file::cachestat(file, self.span.clone()).ok()?.writeback)
     }
 
     /// Waits until the server has committed the whole file, while its writers wait too.
-    pub fn commit(&mut self, hub: &Hub) {
+    pub fn commit(&mut self, context: &Context) {
         if !self.is_paced() || mem::take(&mut self.uncommitted) == Bytes::ZERO {
             return;
         }
         self.unsent = Bytes::ZERO;
-        self.open(hub);
+        self.open(context);
         let (span, Some(file)) = (mem::take(&mut self.span), &self.file) else { return };
         let _ = file::flush_holding(file, 0..file::page());
-        if hub.options.drop_cache {
+        if context.options.drop_cache {
             // The last span may have ended inside a folio, which is dropped only whole.
             let own = span.end.saturating_sub(self.charged.0);
             let _ = file::evict(file, span.start.saturating_sub(FOLIO_MAX).max(own)..span.end);
         }
     }
 
-    fn open(&mut self, hub: &Hub) {
-        let Some(path) = self.holder.path(&hub.root) else { return };
+    fn open(&mut self, context: &Context) {
+        let Some(path) = self.holder.path(&context.root) else { return };
         let is_deleted = path.file_name().is_some_and(|name| name.as_bytes().starts_with(DELETED));
-        if is_deleted || (self.file.is_none() && hub.is_leased(self.id)) {
+        if is_deleted || (self.file.is_none() && context.is_leased(self.id)) {
             (self.file, self.is_left_alone) = (None, true);
         } else if self.file.is_none() {
-            self.file = file::reopen(&self.holder.link(&hub.root), self.id).ok();
+            self.file = file::reopen(&self.holder.link(&context.root), self.id).ok();
             self.is_left_alone = self.file.is_none();
         }
     }

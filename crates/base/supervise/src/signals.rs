@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use libc::{SIG_DFL, SIG_IGN, c_int, sigset_t};
 
-use crate::ending::ENDING;
-
+/// The signals that ask for the end.
+pub const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const STOPS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Every signal is blocked while this exists, in this thread and those that it starts.
@@ -71,6 +71,11 @@ impl Event {
             _ => Reaction::None,
         }
     }
+}
+
+/// The signals that ask for the end, and that neither `nohup` nor a shell has turned off.
+pub fn ending_signals() -> impl Iterator<Item = c_int> {
+    ENDING.into_iter().filter(|signal| !is_ignored(*signal))
 }
 
 pub fn is_ignored(signal: c_int) -> bool {

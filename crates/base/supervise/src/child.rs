@@ -15,7 +15,7 @@ use rustix::process::{self, DumpableBehavior, Resource, Rlimit, WaitOptions};
 use unstall_host::Root;
 use unstall_host::process::{Descriptor, own_id};
 
-use super::signals::{self, Signals};
+use crate::signals::{self, Signals};
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 /// One bit for each of stdin, stdout and stderr.

@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use unstall_host::Root;
 use unstall_host::process::{Descriptor, own_id};
 
-use super::signals::{self, Event, Reaction, Signals};
+use crate::signals::{self, Event, Reaction, Signals};
 
 /// Unlike this program's, so that `pkill unstall` is not taken for a signal to the group.
 const NAME: &CStr = c"signal-witness";
