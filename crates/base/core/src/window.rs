@@ -22,6 +22,9 @@ const GAIN: f64 = 1.07;
 /// Busy time between trials. It doubles whenever a trial changes nothing.
 const REST_MIN: Duration = Duration::from_secs(2);
 const REST_MAX: Duration = Duration::from_secs(32);
+/// Climbs in a row that uneven windows may start in vain, before the next has to wait for a rest.
+/// One may have been bad luck.
+const VAIN_CLIMBS_MAX: u32 = 2;
 
 /// What a window is chosen for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +60,7 @@ pub struct WindowLaw {
     descend_next: bool,
     /// Cleared when uneven windows proved to be the device's nature, as under a quota.
     trust_unevenness: bool,
+    vain_climbs: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +83,7 @@ impl WindowLaw {
             rest: REST_MIN,
             descend_next: false,
             trust_unevenness: goal == WindowGoal::Throughput,
+            vain_climbs: 0,
         }
     }
 
@@ -151,7 +156,7 @@ impl WindowLaw {
             Phase::Resting { left, last } => {
                 let pressed = self.is_pressed(now) && last.is_some_and(Reading::is_uneven);
                 let left = left.saturating_sub(now.time);
-                if pressed && can_grow {
+                if pressed && can_grow && self.vain_climbs < VAIN_CLIMBS_MAX {
                     climb(now)
                 } else if !left.is_zero() || !(can_grow || can_shrink) {
                     (Phase::Resting { left, last: Some(now) }, now.size)
@@ -170,6 +175,10 @@ impl WindowLaw {
                 let best = if paid { now } else { below };
                 let worth_it = best.mean > origin.mean * GAIN.powf(doublings);
                 self.trust_unevenness &= worth_it || best.size < origin.size.scale(8.0);
+                self.vain_climbs = match !worth_it && origin.is_uneven() {
+                    true => self.vain_climbs.saturating_add(1),
+                    false => 0,
+                };
                 self.descend_next = true;
                 self.settle(if worth_it { best } else { origin }, origin)
             }
