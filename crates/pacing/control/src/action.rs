@@ -43,8 +43,8 @@ pub struct Window {
 /// How the kernel hold is applied during a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// Not at all: there is room in the backlog.
-    Loose,
+    /// Not at all, as there is room in the backlog, unless the window takes longer than this.
+    Loose(Duration),
     /// The writer may be made to wait, which saves polling for the window's end.
     Firm,
     /// The writer must wait, from the window's first moment to its last.

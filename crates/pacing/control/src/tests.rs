@@ -101,7 +101,7 @@ fn the_delay_is_the_time_that_the_excess_takes() {
 fn the_hold_tightens_as_the_backlog_grows() {
     let mut rig = Rig::trained(Bytes::kib(4));
     let holds = [4, 30, 80].map(|mib| rig.window(open(Bytes::mib(mib))));
-    assert_eq!(holds.map(|window| window.hold), [Hold::Loose, Hold::Firm, Hold::Tight]);
+    assert!(matches!(holds.map(|window| window.hold), [Hold::Loose(_), Hold::Firm, Hold::Tight]));
     assert_eq!(holds.map(|window| window.lead > Bytes::ZERO), [true, true, false]);
 }
 

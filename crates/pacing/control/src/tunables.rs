@@ -43,6 +43,9 @@ pub const CAUGHT_UP_SHARE: f64 = 0.125;
 pub const CAUGHT_UP_IDLE: Duration = Duration::from_millis(50);
 /// A held writer's last call may pass the allowance by this much. More means that it is not held.
 pub const ESCAPE_WINDOWS: f64 = 2.0;
+/// A window that takes longer than this has met a full cache or a stall, and its writer must not
+/// run free for all that time.
+pub const LOOSE_WINDOWS: f64 = 2.0;
 /// A sync may send this much at once, which a neighbour can hardly tell from pacing.
 pub const SYNC_WINDOWS: f64 = 2.0;
 /// However many jobs share the allowance, each may have one window going out and one filling.

@@ -155,14 +155,14 @@ impl Windows {
         // Each moment that a rewriter waits, the disk writes data that is about to be replaced.
         let has_room = !level.is_full()
             || (level.pattern == Pattern::Rewrite && level.backlog < level.allowed);
-        let hold = if is_escaping || space != Space::Ample {
-            Hold::Tight
-        } else if has_room && has_open_file && self.speed().is_some() {
-            Hold::Loose
-        } else {
-            Hold::Firm
-        };
         let size = job.widening.apply(plain_size);
+        let hold = match self.speed() {
+            _ if is_escaping || space != Space::Ample => Hold::Tight,
+            Some(speed) if has_room && has_open_file => {
+                Hold::Loose(speed.time_for(size).mul_f64(LOOSE_WINDOWS))
+            }
+            _ => Hold::Firm,
+        };
         let lead = if hold == Hold::Tight { Bytes::ZERO } else { self.lead(size, level.backlog) };
         let rotates_files = is_escaping && holds == Holds::Kernel;
         let is_chasing = rotates_files && self.settings.share.is_none();
@@ -185,7 +185,10 @@ impl Windows {
         let Some(ordered) = self.ordered.take() else { return };
         let Ordered { window, level, .. } = ordered;
         let planned = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(window.size));
-        jobs.charge(window.job, u64::try_from(written.time.as_micros()).unwrap_or(u64::MAX));
+        // A window that a drive's cache swallowed is paid for later, and must not be free to its job.
+        let usual = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(written.bytes));
+        let cost = written.time.max(usual).as_micros();
+        jobs.charge(window.job, u64::try_from(cost).unwrap_or(u64::MAX));
         if written.amount != Amount::Failed {
             self.backlog_law.record(written.bytes, written.time, level.is_full());
             let is_disturbed = written.is_disturbed || window.size != ordered.plain_size;

@@ -107,10 +107,11 @@ impl Flusher {
     /// Waits for all but the lead, and returns the disk's counters then.
     fn await_pieces(&mut self, window: &mut Sent) -> Option<Counters> {
         let (expected, is_counted, total) = (window.expected, window.is_counted(), window.size());
-        if window.hold == Hold::Loose {
+        if let Hold::Loose(limit) = window.hold {
             let share = if is_counted { SLEEP_SHARE_COUNTED } else { SLEEP_SHARE_GUESSED };
             sleep(expected.mul_f64(share).saturating_sub(window.began.elapsed()));
-            poll(expected, Duration::MAX, || is_counted && window.is_in_flight());
+            let left = limit.saturating_sub(window.began.elapsed());
+            poll(expected, left, || is_counted && window.is_in_flight());
         }
         each(&mut window.pieces, &mut window.errors, !window.is_started, flush_holding);
 

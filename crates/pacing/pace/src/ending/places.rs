@@ -15,8 +15,9 @@ use super::plan::Change;
 const LINKS_MAX: u32 = 40;
 /// How long one file system is searched for a change.
 const SEARCH_MAX: Duration = Duration::from_secs(1);
-/// A time without a fraction may have been rounded down by this many seconds, as on FAT.
-const COARSE_TIME_S: i64 = 2;
+/// A file system that keeps times no finer than this may round them down by the next, as FAT does.
+const COARSE_STEP_NS: i64 = 10_000_000;
+const COARSE_ERROR_S: i64 = 2;
 
 /// Where a job may write, going by how it was started.
 #[derive(Clone, Debug, Default)]
@@ -60,11 +61,14 @@ pub fn resolve(mounts: &Mounts, path: &Path) -> PathBuf {
     resolved
 }
 
-fn is_since(status: &fs::Metadata, (seconds, nanoseconds): FileTime) -> bool {
-    match status.ctime_nsec() {
-        0 => status.ctime() >= seconds - COARSE_TIME_S,
-        fraction => (status.ctime(), fraction) >= (seconds, nanoseconds),
-    }
+fn has_round_time(status: &fs::Metadata) -> bool {
+    status.ctime_nsec() % COARSE_STEP_NS == 0
+}
+
+/// `may_be_coarse` unless another file has shown that the file system keeps fine times.
+fn is_since(status: &fs::Metadata, since: FileTime, may_be_coarse: bool) -> bool {
+    let error = if may_be_coarse && has_round_time(status) { COARSE_ERROR_S } else { 0 };
+    (status.ctime().saturating_add(error), status.ctime_nsec()) >= since
 }
 
 /// Searches the resolved `places` of one file system, and all below them, for a change `since`.
@@ -90,8 +94,10 @@ fn search(mounts: &Mounts, tops: &[PathBuf], since: FileTime, end: Instant) -> C
             // A path that is not there may have been deleted, which changes the folder above.
             for path in top.ancestors() {
                 match fs::symlink_metadata(path) {
-                    Ok(status) if is_since(&status, since) => return Ok(Change::Found),
-                    Ok(status) if status.is_dir() && path == top => folders.push_back(top.clone()),
+                    Ok(status) if is_since(&status, since, true) => return Ok(Change::Found),
+                    Ok(status) if status.is_dir() && path == top => {
+                        folders.push_back((top.clone(), has_round_time(&status)))
+                    }
                     Ok(_) => {}
                     Err(error) => match error.kind() {
                         NotFound | NotADirectory | InvalidFilename | PermissionDenied => continue,
@@ -102,7 +108,7 @@ fn search(mounts: &Mounts, tops: &[PathBuf], since: FileTime, end: Instant) -> C
             }
         }
         let mut verdict = Change::None;
-        while let Some(folder) = folders.pop_front() {
+        while let Some((folder, may_be_coarse)) = folders.pop_front() {
             let Ok(entries) = fs::read_dir(&folder) else {
                 verdict = Change::Unknown;
                 continue;
@@ -115,10 +121,12 @@ fn search(mounts: &Mounts, tops: &[PathBuf], since: FileTime, end: Instant) -> C
                     continue;
                 }
                 let status = fs::symlink_metadata(&path)?;
-                if is_since(&status, since) {
+                if is_since(&status, since, may_be_coarse) {
                     return Ok(Change::Found);
                 }
-                folders.extend(status.is_dir().then_some(path));
+                folders.extend(
+                    status.is_dir().then_some((path, may_be_coarse && has_round_time(&status))),
+                );
             }
         }
         Ok(verdict)
