@@ -19,6 +19,7 @@ mod guest;
 mod model;
 pub mod peers;
 mod server;
+pub mod simulation;
 mod sys;
 mod tool;
 mod wire;

@@ -17,6 +17,8 @@ enum Lab {
     Peers(unstall_lab::peers::Args),
     /// Measure the writer library beside other ways of writing a file (needs root)
     Writer(unstall_lab::writer_bench::Args),
+    /// Predict the throughput and a neighbour's p99 on each disk model, on a simulated clock
+    Simulate(cli::SimulateArgs),
     /// Run a shell script in a QEMU guest
     Guest(cli::GuestArgs),
     #[command(flatten)]
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Lab::Ctl(args) => args.run(),
         Lab::Peers(args) => args.run(),
         Lab::Writer(args) => args.run(),
+        Lab::Simulate(args) => args.run(),
         Lab::Guest(args) => args.run(),
         Lab::Internal(process) => process.run(),
     };

@@ -4,8 +4,10 @@ mod ctl;
 mod disk;
 mod guest;
 mod internal;
+mod simulate;
 
 pub use ctl::CtlArgs;
 pub use disk::DiskArgs;
 pub use guest::GuestArgs;
 pub use internal::Internal;
+pub use simulate::SimulateArgs;

@@ -26,6 +26,7 @@ use self::figures::{Row, Run};
 use self::jobs::{Input, JOBS, Job};
 use self::remedy::Remedy;
 use self::site::Site;
+pub(crate) use self::site::modelled_size;
 use self::summary::Summary;
 use crate::binaries::profile_dir;
 use crate::{Fs, Model, unstall_binary};

@@ -20,6 +20,12 @@ const JOB_TIME: Duration = Duration::from_secs(10);
 /// The input, the backlog and a modelled disk's contents each take this much memory.
 const SIZE_MAX: Bytes = Bytes::mib(3072);
 
+/// About ten seconds of a model's work. Burst credit comes on top, so that plenty is left after it.
+pub(crate) fn modelled_size(model: Model) -> Bytes {
+    let extra = model.burst.map(|burst| burst.credit + model.speed.over(burst::GRACE));
+    (model.speed.over(JOB_TIME) + extra.unwrap_or_default()).min(SIZE_MAX)
+}
+
 pub(super) enum Site {
     Modelled { name: &'static str, model: Model, fs: Fs },
     Own(Target),
@@ -39,14 +45,10 @@ impl Site {
         }
     }
 
-    /// About ten seconds of work. Burst credit comes on top, so that plenty is left after it.
+    /// About ten seconds of work.
     pub fn default_size(&self, unstall: &Helper) -> Result<Bytes> {
         let size = match self {
-            Self::Modelled { model, .. } => {
-                let head_start = |credit| credit + model.speed.over(burst::GRACE);
-                let extra = model.burst.map(|burst| head_start(burst.credit));
-                model.speed.over(JOB_TIME) + extra.unwrap_or_default()
-            }
+            Self::Modelled { model, .. } => modelled_size(*model),
             Self::Own(target) => {
                 let mut rig = Rig::new(Scratch::create(target, unstall)?, &[])?;
                 let time = |size| rig.time(&unstall.workload(Workload::Stream, size));

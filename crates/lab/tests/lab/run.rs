@@ -5,5 +5,8 @@ mod controls;
 mod durability;
 mod errors;
 mod letting_go;
+mod power_cut;
+mod strangers;
+mod summary;
 mod support;
 mod survival;

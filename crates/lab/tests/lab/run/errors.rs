@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use unstall_core::Bytes;
 use unstall_lab::{Disk, Model};
@@ -15,7 +15,10 @@ const DD: &str = "dd of=precious bs=64K status=none";
 /// Runs `script` on a disk that refuses the pacer's writes, and works again before stdin ends.
 fn after_failed_writes(hold: &[&str], script: &str) -> (Option<i32>, String) {
     let (kit, disk) = (Kit::new(Bytes::mib(8)), flat(40));
-    let mut command = kit.run(hold, disk.path(), script);
+    with_failed_writes(&kit, &disk, &mut kit.run(hold, disk.path(), script))
+}
+
+fn with_failed_writes(kit: &Kit, disk: &Disk, command: &mut Command) -> (Option<i32>, String) {
     let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut input = child.stdin.take().unwrap();
     wait_for("the file", || disk.path().join("precious").exists());
@@ -93,4 +96,19 @@ fn a_setuid_writer_runs_as_alone_and_gets_the_hint() {
         assert!(said.contains("writer runs with other") && said.contains("sudo unstall run --"));
         kit.assert_copied(&disk.path().join("copy"));
     }
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_kernel_whose_syncfs_keeps_quiet_still_gives_up_the_error_of_one_file_among_many() {
+    let (kit, disk) = (Kit::new(Bytes::mib(8)), flat(40));
+    let script = format!("split -n 200 $SOURCE; sync -f .; {DD} || true");
+    // This is how Linux before 5.8 looks: strace answers for the pacer, which hears of no error.
+    let mut command = Command::new("setarch");
+    command.args(["--uname-2.6", "strace", "-f", "-b", "execve", "-qq", "-o", "/dev/null"]);
+    command.args(["-e", "inject=syncfs:retval=0", "-e", "inject=pread64:retval=0", "-P"]);
+    command.arg(disk.path()).arg("-P").arg(disk.path().join("precious")).arg(kit.unstall());
+    command.args(["run", "--", "sh", "-ec", &script]).env("SOURCE", kit.source());
+    let (code, said) = with_failed_writes(&kit, &disk, command.current_dir(disk.path()));
+    assert!(code == Some(125) && blames_the_file(&said, "unstall:"), "{code:?}: {said}");
 }

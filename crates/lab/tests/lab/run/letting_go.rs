@@ -1,12 +1,13 @@
-//! unstall keeps neither a mount busy nor a deleted file's space.
+//! unstall keeps neither a mount busy nor a deleted file's space, and ties no disk to another.
 
+use std::fs::File;
 use std::process::Command;
 
 use tempfile::TempDir;
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{HOLDS, Kit, outcome};
+use super::support::{HOLDS, Kit, as_nobody, flat, outcome, succeed, wait_for};
 
 /// Mounts, writes and runs `umount` several times, in a mount namespace that ends with the job.
 fn unmounts(hold: &[&str], umount: &str) {
@@ -50,4 +51,52 @@ fn the_space_of_a_deleted_file_can_be_filled_again() {
         assert_eq!(result, (Some(0), String::new()), "{hold:?}");
         kit.assert_copied(&disk.path().join("copy6"));
     }
+}
+
+/// Takes up all but `free` of the disk, without writing.
+fn fill(disk: &Disk, free: Bytes) {
+    let status = rustix::fs::statvfs(disk.path()).unwrap();
+    let filler = File::create(disk.path().join("filler")).unwrap();
+    let length = status.f_bavail * status.f_frsize - free.0;
+    rustix::fs::fallocate(&filler, rustix::fs::FallocateFlags::empty(), 0, length).unwrap();
+    filler.sync_all().unwrap();
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_program_without_the_shim_gets_deleted_space_back_at_once() {
+    let kit = Kit::new(Bytes::ZERO);
+    for (option, words) in [("-static", &[][..]), ("-pie", &["rm churned"])] {
+        let program = kit.change_program(option);
+        for (mib, free) in [(20, 24), (60, 112)] {
+            let disk = Disk::builder(Model::fast()).size(Bytes::mib(256)).start().unwrap();
+            fill(&disk, Bytes::mib(free));
+            let mut command = Command::new(kit.unstall());
+            command.args(["run", "--quiet", "--"]).arg(&program).arg("churn").arg(mib.to_string());
+            let result =
+                outcome(as_nobody(&mut command).args(words).env("PLACE", disk.path()).output());
+            assert_eq!(result, (Some(0), String::new()), "{option}, {mib} MiB");
+        }
+    }
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_frozen_disk_does_not_hold_up_a_delete_on_a_healthy_one() {
+    let (kit, healthy, frozen) = (Kit::new(Bytes::mib(8)), flat(40), flat(40));
+    let script = "cp $SOURCE $FROZEN/copy & cp $SOURCE copy; \
+        until [ -e go ]; do sleep 0.01; done; rm copy; touch deleted; wait";
+    let mut command = kit.run(&[], healthy.path(), script);
+    // This reads the blocks that the copy will need, while the disk still answers.
+    succeed(Command::new("cp").arg(kit.source()).arg(frozen.path().join("first")));
+    rustix::fs::syncfs(File::open(frozen.path()).unwrap()).unwrap();
+    frozen.set_speed(Rate(1)).unwrap();
+    frozen.reset_counters().unwrap();
+    let mut job = command.env("FROZEN", frozen.path()).spawn().unwrap();
+    wait_for("a stuck window", || frozen.counters().unwrap().window_max > Bytes::ZERO);
+    File::create(healthy.path().join("go")).unwrap();
+    wait_for("the delete", || healthy.path().join("deleted").exists());
+    assert_eq!(frozen.counters().unwrap().written, Bytes::ZERO);
+    frozen.set_model(None).unwrap();
+    assert!(job.wait().unwrap().success());
 }

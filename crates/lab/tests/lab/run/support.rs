@@ -44,6 +44,20 @@ impl Kit {
         self.0.path().join("source")
     }
 
+    /// A file in the kit's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Builds `programs/change.c` with the linker's `option`, such as `-static`.
+    pub fn change_program(&self, option: &str) -> PathBuf {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/run/programs/change.c");
+        let program = self.path(&format!("change{option}"));
+        let mut compiler = Command::new("cc");
+        succeed(compiler.args(["-Wall", "-Wextra", "-Werror", option, source, "-o"]).arg(&program));
+        program
+    }
+
     /// `script` under `unstall run`, in `folder`, with the data in `$SOURCE`.
     pub fn run(&self, options: &[&str], folder: &Path, script: &str) -> Command {
         let mut command = Command::new(self.unstall());
@@ -75,4 +89,15 @@ pub fn wait_for(what: &str, mut is_so: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
         sleep(Duration::from_millis(5));
     }
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// A report that `run` wrote.
+pub fn read_report(path: &Path) -> serde_json::Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
