@@ -19,7 +19,7 @@ const TIME_MIN: Duration = Duration::from_millis(7);
 const TIME_MAX: Duration = Duration::from_millis(80);
 /// Doubling a window that loses the share f of throughput gains 2/(2-f). This is f = 13%.
 const GAIN: f64 = 1.07;
-/// Busy time between trials. It doubles whenever a trial changes nothing.
+/// Busy time between trials. It doubles whenever a trial changes nothing, or only undoes the last.
 const REST_MIN: Duration = Duration::from_secs(2);
 const REST_MAX: Duration = Duration::from_secs(32);
 /// Climbs in a row that uneven windows may start in vain, before the next has to wait for a rest.
@@ -61,6 +61,8 @@ pub struct WindowLaw {
     /// Cleared when uneven windows proved to be the device's nature, as under a quota.
     trust_unevenness: bool,
     vain_climbs: u32,
+    /// The size that the last trial started from.
+    former: Bytes,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +86,7 @@ impl WindowLaw {
             descend_next: false,
             trust_unevenness: goal == WindowGoal::Throughput,
             vain_climbs: 0,
+            former: Bytes::ZERO,
         }
     }
 
@@ -194,7 +197,9 @@ impl WindowLaw {
     }
 
     fn settle(&mut self, on: Reading, origin: Reading) -> (Phase, Bytes) {
-        self.rest = if on.size == origin.size { (self.rest * 2).min(REST_MAX) } else { REST_MIN };
+        let former = std::mem::replace(&mut self.former, origin.size);
+        let is_known = on.size == origin.size || on.size == former;
+        self.rest = if is_known { (self.rest * 2).min(REST_MAX) } else { REST_MIN };
         (Phase::Resting { left: self.rest, last: None }, on.size)
     }
 }
