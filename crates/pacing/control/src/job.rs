@@ -75,12 +75,17 @@ impl Jobs {
         self.all.values().map(|job| job.backlog)
     }
 
-    /// The part of `whole` for the job `id`, which shares it with every job that has a backlog.
-    pub fn part(&self, id: JobId, whole: Bytes) -> Bytes {
-        let is_other = |(other, job): &(&JobId, &Job)| {
+    /// How many jobs other than `id` have a backlog.
+    pub fn rivals(&self, id: JobId) -> u64 {
+        let is_rival = |(other, job): &(&JobId, &Job)| {
             **other != id && job.unwritten(Pattern::Stream) > Bytes::ZERO
         };
-        Bytes(whole.0 / (1 + self.all.iter().filter(is_other).count() as u64))
+        self.all.iter().filter(is_rival).count() as u64
+    }
+
+    /// The part of `whole` for the job `id`, which shares it equally with its rivals.
+    pub fn part(&self, id: JobId, whole: Bytes) -> Bytes {
+        Bytes(whole.0 / (1 + self.rivals(id)))
     }
 
     /// Whose turn it is, among the jobs that are `ready`.

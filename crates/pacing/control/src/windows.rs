@@ -163,7 +163,9 @@ impl Windows {
             }
             _ => Hold::Firm,
         };
-        let lead = if hold == Hold::Tight { Bytes::ZERO } else { self.lead(size, level.backlog) };
+        // A lead is timed with the next window, so a rival would be charged for it.
+        let may_lead = hold != Hold::Tight && jobs.rivals(id) == 0;
+        let lead = if may_lead { self.lead(size, level.backlog) } else { Bytes::ZERO };
         let rotates_files = is_escaping && holds == Holds::Kernel;
         let is_chasing = rotates_files && self.settings.share.is_none();
         let window = Window { job: id, size, lead, hold, rotates_files };
