@@ -15,6 +15,8 @@ use crate::model::{Done, Op};
 const REQUEST_MAX: Bytes = Bytes::kib(512);
 /// The distance between two jobs' files.
 const FILE_SPACING: u64 = 1 << 50;
+/// From the start of a window until its first request is on the way, besides a wake-up.
+const ALLOCATION: Duration = Duration::from_micros(100);
 const IDLE: Duration = Duration::from_millis(1);
 
 struct Request {
@@ -25,6 +27,8 @@ struct Request {
 
 enum Phase {
     Ready,
+    /// The file system is finding a place for a window that was asked for at this time.
+    Allocating(Window, Duration),
     Writing(Writing),
     /// With the number of requests that the disk had been sent when the pause began.
     Pausing(u64),
@@ -92,6 +96,14 @@ impl Driver {
         if self.wakes_at.take_if(|at| *at <= world.now).is_none() {
             return;
         }
+        if let Phase::Allocating(window, began) = self.phase {
+            if world.is_journal_busy {
+                self.wakes_at = Some(world.after_wake_up() + ALLOCATION);
+            } else {
+                self.phase = Phase::Writing(self.send(window, began, world));
+            }
+            return;
+        }
         let (mut held, mut result) = (None, None);
         match &mut self.phase {
             Phase::Writing(writing) => {
@@ -111,7 +123,7 @@ impl Driver {
                 let is_quiet = world.in_flight == 0 && world.requests == *sent;
                 result = Some(Observation::Queue { is_quiet });
             }
-            Phase::Ready | Phase::Flushing(_) | Phase::Finished => {}
+            Phase::Ready | Phase::Allocating(..) | Phase::Flushing(_) | Phase::Finished => {}
         }
         let last = self.look_at_writers(world.now, held);
         if let Phase::Writing(Writing { window, bytes, .. }) = self.phase {
@@ -142,7 +154,7 @@ impl Driver {
 
     fn carry_out(&mut self, action: Action, world: &mut World) {
         let (phase, sleep) = match action {
-            Action::Write(window) => (Phase::Writing(self.send(window, world)), None),
+            Action::Write(window) => (Phase::Allocating(window, world.now), Some(ALLOCATION)),
             Action::Pause(length) => (Phase::Pausing(world.requests), Some(length)),
             Action::Rest(length) => (Phase::Ready, Some(length)),
             _ if self.writers.iter().all(Writer::is_finished) => {
@@ -154,7 +166,7 @@ impl Driver {
         self.wakes_at = sleep.map(|length| world.after_wake_up() + length);
     }
 
-    fn send(&mut self, window: Window, world: &mut World) -> Writing {
+    fn send(&mut self, window: Window, began: Duration, world: &mut World) -> Writing {
         let (job, mut bytes) = (window.job.0 as usize, Bytes::ZERO);
         self.requests.iter_mut().for_each(|request| request.is_lead = false);
         for is_lead in [false, true] {
@@ -177,7 +189,7 @@ impl Driver {
             bytes += length;
         }
         let (has_failed, has_served_others, is_contended) = Default::default();
-        Writing { window, began: world.now, bytes, has_failed, has_served_others, is_contended }
+        Writing { window, began, bytes, has_failed, has_served_others, is_contended }
     }
 }
 

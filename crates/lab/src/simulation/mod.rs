@@ -136,6 +136,9 @@ struct World {
     drive: Drive,
     requests: u64,
     in_flight: u64,
+    /// Whether the neighbour is writing a transaction to the journal. The blocks that record free
+    /// space are locked meanwhile, so no new data can be given a place, and no window can start.
+    is_journal_busy: bool,
     random: fastrand::Rng,
 }
 
@@ -170,7 +173,8 @@ impl Scenario {
     pub fn run(&self, seed: u64) -> Run {
         let (now, drive, random) =
             (Duration::ZERO, Drive::unlimited(), fastrand::Rng::with_seed(seed));
-        let mut world = World { now, drive, requests: 0, in_flight: 0, random };
+        let mut world =
+            World { now, drive, requests: 0, in_flight: 0, is_journal_busy: false, random };
         world.drive.set_model(now, Some(self.model));
         let mut driver = Driver::new(self.settings, &self.jobs);
         let mut neighbour = Committer::new(self.neighbour, &mut world);

@@ -24,6 +24,7 @@ const CHAIN: [Op; 5] = [
     Op::Write { offset: JOURNAL_AT + TRANSACTION.0, len: PAGE },
     Op::Flush,
 ];
+const TRANSACTION_LINK: usize = 1;
 /// From this one on, the block layer sends each request by itself, with no thread to wake.
 const FIRST_FLUSH: usize = 2;
 
@@ -52,6 +53,7 @@ impl Committer {
             if self.link == 0 {
                 self.began = world.now;
             }
+            world.is_journal_busy = self.link == TRANSACTION_LINK;
             self.awaited = Some(world.submit(CHAIN[self.link]));
         }
     }
@@ -60,6 +62,7 @@ impl Committer {
         if self.awaited.take_if(|id| *id == done.id).is_none() {
             return;
         }
+        world.is_journal_busy = false;
         self.link = (self.link + 1) % CHAIN.len();
         while self.link == 0 && self.due <= self.began {
             self.waits.push(world.now - self.due);

@@ -64,6 +64,8 @@ fn the_backlog_is_bounded_in_time_however_many_jobs_there_are() {
         // What a drive's cache swallows at first makes it look faster than it is.
         let cache = scenario.model.cache.map_or(Bytes::ZERO, |cache| cache.size);
         let bound = scenario.model.speed.over(Duration::from_millis(1250)) + cache.scale(3.0);
+        // Each job has the opening allowance until the others have shown themselves.
+        let bound = bound + Bytes::mib(2 * scenario.jobs.len() as u64);
         let most = scenario.run(seed).backlog_max();
         assert!(most <= bound, "seed {seed}: {most} > {bound}");
     });
@@ -78,8 +80,8 @@ fn the_kernel_hold_alone_bounds_the_backlog_too() {
         scenario.neighbour = Neighbour::None;
         let run = scenario.run(seed);
         let most = run.backlog_max();
-        // The writer may run free for one loose window, which a drive's cache can make a long one.
-        let free = Duration::from_millis(if scenario.model.cache.is_some() { 240 } else { 40 });
+        // The writer may run free for one loose window, and for as long again if that overruns.
+        let free = Duration::from_millis(240);
         assert!(
             most <= scenario.model.speed.over(seconds(1)) + MEMORY_SPEED.over(free),
             "seed {seed}: {most}"
@@ -129,7 +131,7 @@ fn jobs_share_a_disk_equally_whenever_they_came() {
         let run = scenario.run(seed);
         let shares = [0, 1, 2].map(|job| written(&run, 6..20, job));
         let (least, most) = (*shares.iter().min().unwrap(), *shares.iter().max().unwrap());
-        assert!(least >= most.scale(0.7), "seed {seed}: {shares:?}");
+        assert!(least >= most.scale(0.75), "seed {seed}: {shares:?}");
     });
 }
 
