@@ -129,7 +129,12 @@ pub fn sync(
     let targets = targets::list(&context.root, (start, &mounts), places, drivers);
     let entries = targets.into_iter().map(Entry::new).collect();
     let seen = outcome.report.seen.unwrap_or_default();
-    let account = Account { total: outcome.total, seen, taken: Bytes::ZERO };
+    let account = Account {
+        total: outcome.total,
+        streamed: outcome.report.streamed,
+        seen,
+        taken: Bytes::ZERO,
+    };
     let mut ending = Ending { context, start, mounts, entries, account };
 
     // What is flushed through a daemon may land in the cache of a local file system.
@@ -137,7 +142,7 @@ pub fn sync(
     let (local, other): (Vec<_>, Vec<_>) =
         written.into_iter().partition(|&at| ending.entries[at].target.storage.is_local());
     other.into_iter().chain(local).for_each(|at| ending.sync_here(at));
-    outcome.is_located = !ending.has_remainder(|entry| entry.target.role == Role::Written);
+    outcome.is_located = !ending.has_remainder(|entry| entry.target.driver.is_some());
     ending.take_precautions();
     ending.insist();
     ending.conclude(drivers, outcome);
@@ -259,9 +264,12 @@ impl Ending<'_> {
 
     fn change(&self, entry: &Entry) -> Change {
         match &entry.target.form {
-            Form::Mounted(mount) if places::can_search(mount) => {
-                places::find_change(&self.mounts, &entry.target.places, self.start.time)
-            }
+            Form::Mounted(mount) if places::can_search(mount) => places::find_change(
+                &self.mounts,
+                &entry.target.places,
+                self.start.time,
+                self.account.search_entries_max(),
+            ),
             Form::Raw => match self.disk(entry).and_then(|disk| self.start.taken_by(&disk)) {
                 Some(Bytes::ZERO) => Change::None,
                 _ => Change::Unknown,

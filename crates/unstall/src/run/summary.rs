@@ -116,7 +116,9 @@ fn unseen(report: &Report) -> Option<Bytes> {
 /// The size, the place, the speed and the time. The speed is the size over the time.
 fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> {
     let report = &outcome.report;
-    let is_used = |device: &&DeviceReport| device.written + device.backlog > Bytes::ZERO;
+    // Beside a large job, a line in a log does not earn its disk a mention.
+    let least = if paced(report) >= NOTABLE { MEASURABLE } else { Bytes(1) };
+    let is_used = |device: &&DeviceReport| device.written + device.backlog >= least;
     let used: Vec<_> = report.devices.iter().filter(is_used).collect();
     let devices = if used.is_empty() { report.devices.iter().collect() } else { used.clone() };
     let backlog: Bytes = devices.iter().map(|device| device.backlog).sum();

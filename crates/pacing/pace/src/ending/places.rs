@@ -1,6 +1,6 @@
 //! Where the job was pointed, and whether anything there has changed.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -74,21 +74,35 @@ fn is_since(status: &fs::Metadata, since: FileTime, may_be_coarse: bool) -> bool
 /// Searches the resolved `places` of one file system, and all below them, for a change `since`.
 ///
 /// Every write, rename and new attribute moves a change time. A working folder may be a whole disk
-/// that the job has nothing to do with, so there only a change that is found counts.
-pub fn find_change(mounts: &Mounts, places: &Places, since: FileTime) -> Change {
+/// that the job has nothing to do with, so there only a change among the first
+/// `entries_max` counts.
+pub fn find_change(
+    mounts: &Mounts,
+    places: &Places,
+    since: FileTime,
+    entries_max: usize,
+) -> Change {
     let end = Instant::now() + SEARCH_MAX;
-    match search(mounts, &places.named, since, end) {
-        Change::None => match search(mounts, places.working_folder.as_slice(), since, end) {
-            Change::Found => Change::Found,
-            Change::Unknown | Change::None => Change::None,
-        },
+    match search(mounts, &places.named, since, (end, usize::MAX)) {
+        Change::None => {
+            match search(mounts, places.working_folder.as_slice(), since, (end, entries_max)) {
+                Change::Found => Change::Found,
+                Change::Unknown | Change::None => Change::None,
+            }
+        }
         change => change,
     }
 }
 
-fn search(mounts: &Mounts, tops: &[PathBuf], since: FileTime, end: Instant) -> Change {
+fn search(
+    mounts: &Mounts,
+    tops: &[PathBuf],
+    since: FileTime,
+    (end, mut entries_left): (Instant, usize),
+) -> Change {
     use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied};
     let mut folders = VecDeque::new();
+    let points: HashSet<&Path> = mounts.iter().map(|mount| &*mount.point).collect();
     let mut search_all = || -> io::Result<Change> {
         for top in tops {
             // A path that is not there may have been deleted, which changes the folder above.
@@ -115,9 +129,10 @@ fn search(mounts: &Mounts, tops: &[PathBuf], since: FileTime, end: Instant) -> C
             };
             for entry in entries {
                 let path = entry?.path();
-                if Instant::now() > end {
+                entries_left = entries_left.saturating_sub(1);
+                if Instant::now() > end || entries_left == 0 {
                     return Ok(Change::Unknown);
-                } else if mounts.iter().any(|mount| mount.point == path) {
+                } else if points.contains(&*path) {
                     continue;
                 }
                 let status = fs::symlink_metadata(&path)?;
@@ -178,7 +193,7 @@ mod tests {
         fs::write(top.join("quiet/nfs/theirs"), "").unwrap();
         let change = |path: &str| {
             let places = Places { named: vec![top.join(path)], working_folder: None };
-            find_change(&table(&top.join("quiet/nfs")), &places, since)
+            find_change(&table(&top.join("quiet/nfs")), &places, since, 0)
         };
         let paths = ["busy", "busy/deep/gone", "quiet", "quiet/gone"];
         assert_eq!(paths.map(change), [Change::Found, Change::Found, Change::None, Change::None]);

@@ -17,6 +17,10 @@ const STANDSTILL_MAX: Duration = Duration::from_secs(10);
 /// File systems charge their own bookkeeping to the writer: up to this, and the next.
 const BOOKKEEPING_MIN: Bytes = Bytes::mib(1);
 const BOOKKEEPING_SHARE: f64 = 0.05;
+/// Entries of the working folder to search when the job has written nothing: about a millisecond.
+const GLANCE_ENTRIES: usize = 256;
+/// Less than this in a job's open files may be somebody else's, as in a log that it inherited.
+pub const WRITTEN_MIN: Bytes = Bytes::mib(1);
 
 /// What ties a file system to the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -126,13 +130,21 @@ pub const SEARCH_PATIENCE: Patience = Patience::WhileDisksWork(STANDSTILL_MAX);
 pub struct Account {
     /// What the job wrote and kept, if known.
     pub total: Option<Bytes>,
-    /// What the drivers saw of that.
+    /// What it passed to `write` and its like beyond that, as for pages that were dirty already.
+    pub streamed: Option<Bytes>,
+    /// What the drivers saw of the total.
     pub seen: Bytes,
     /// What some disks have taken from anybody since the job started.
     pub taken: Bytes,
 }
 
 impl Account {
+    /// How many entries of the working folder are worth searching for a change.
+    pub fn search_entries_max(self) -> usize {
+        let is_silent = [self.total, self.streamed] == [Some(Bytes::ZERO); 2];
+        if is_silent { GLANCE_ENTRIES } else { usize::MAX }
+    }
+
     /// Whether the job has provably written to something other than those disks.
     pub fn has_remainder(self) -> bool {
         let known = self.seen.max(self.taken);
@@ -203,7 +215,7 @@ mod tests {
     fn a_remainder_is_data_that_no_driver_saw_and_no_known_disk_took() {
         let has = |total, seen, taken| {
             let [total, seen, taken] = [total, seen, taken].map(Bytes::mib);
-            Account { total: Some(total), seen, taken }.has_remainder()
+            Account { total: Some(total), streamed: None, seen, taken }.has_remainder()
         };
         assert!(has(200, 11, 12) && has(2, 0, 0));
         assert!(!has(200, 11, 201), "unseen, but on the job's own disk");

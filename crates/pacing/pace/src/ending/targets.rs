@@ -19,7 +19,7 @@ use unstall_host::{DeviceNumber, Root};
 
 use super::calls::Call;
 use super::places::{self, FileTime, Places};
-use super::plan::{Reach, Role};
+use super::plan::{Reach, Role, WRITTEN_MIN};
 use crate::router::DriverOutcome;
 use crate::volume::Volume;
 
@@ -177,8 +177,8 @@ impl List {
             Some(mount) => Target::mounted(mount),
             None => Target::new(device, &path, Form::Unlisted, volume.storage),
         };
-        // A file that is merely open, such as a log, must not tie the job to a busy disk.
-        let is_idle = by.history.seen + by.history.went_by == Bytes::ZERO
+        // A file that is merely open must not tie the job to a busy disk. Its change time will tell.
+        let is_idle = by.history.seen + by.history.went_by < WRITTEN_MIN
             && !(by.history.has_unnamed || by.has_panicked || by.start_error.is_some())
             && by.history.failures.is_empty()
             && matches!(&target.form, Form::Mounted(mount) if places::can_search(mount));
