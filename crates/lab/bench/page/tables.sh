@@ -28,6 +28,16 @@ table_disks() {
 
 table_overhead() { lab peers --overhead | tables; }
 
+table_simulation() {
+    local disk
+    lab simulate >"$work/predicted"
+    awk 'NR > 2 { print $2 }' "$work/predicted" | while read -r disk; do
+        lab peers --arm unstall --job cp --disk "$disk" --runs 3 --idle 0s </dev/null |
+            pick 'Total=Total, lab' 'p99=p99, lab'
+    done | merge | cut -c2- | paste -d '' "$work/predicted" - |
+        pick Disk 'Total=Total, predicted' 'Total, lab' 'p99=p99, predicted' 'p99, lab'
+}
+
 table_jobs() {
     {
         paced --disk flat --job tar,cp-a,rsync,git --size 246M

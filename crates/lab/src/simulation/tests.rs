@@ -1,4 +1,4 @@
-//! What must hold on any disk. `SEEDS=5000 cargo test -p unstall-lab simulation` tries more of them.
+//! What must hold on any disk. `UNSTALL_SEEDS` sets how many are tried.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ fn seconds(count: u64) -> Duration {
 
 /// Calls `check` with a random disk, neighbour and endless copy for each seed.
 fn for_any_disk(time_max: Duration, check: impl Fn(u64, Scenario, &mut Rng)) {
-    let seeds = std::env::var("SEEDS").map_or(48, |count| count.parse().unwrap());
+    let seeds = std::env::var("UNSTALL_SEEDS").map_or(48, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let mut random = Rng::with_seed(seed);
         let (_, model) = random.choice(Model::named()).unwrap();
