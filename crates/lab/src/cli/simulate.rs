@@ -26,7 +26,8 @@ pub struct SimulateArgs {
 impl SimulateArgs {
     /// Prints a Markdown table, for the copy that `lab peers --job cp` measures.
     pub fn run(self) -> Result<ExitCode> {
-        let figures = ["Throughput", "Total", "p99", "Backlog"].map(|heading| (heading, Align::Right));
+        let figures =
+            ["Throughput", "Total", "p99", "Backlog"].map(|heading| (heading, Align::Right));
         let mut table = Table::new([("Disk", Align::Left)].into_iter().chain(figures));
         for (name, model) in Model::named() {
             let size = modelled_size(model);
@@ -37,7 +38,13 @@ impl SimulateArgs {
             let speed = size.per(time).context("the copy took no time")?;
             let p99 = median(runs.iter().map(|run| run.wait_p99()));
             let backlog = median(runs.iter().map(|run| model.speed.time_for(run.backlog_max())));
-            table.row([name.to_owned(), speed.to_string(), duration(time), duration(p99), duration(backlog)]);
+            table.row([
+                name.to_owned(),
+                speed.to_string(),
+                duration(time),
+                duration(p99),
+                duration(backlog),
+            ]);
         }
         io::stdout().write_all(table.markdown().as_bytes())?;
         Ok(ExitCode::SUCCESS)

@@ -4,6 +4,7 @@
 //! 2. Whatever else it could have changed is synced by helpers, which are not waited for long.
 //! 3. Where one of those did not succeed and evidence ties it to the job, it is waited for after all.
 
+mod account;
 mod calls;
 mod places;
 mod plan;
@@ -22,10 +23,13 @@ use unstall_host::memory::Unwritten;
 use unstall_host::mounts::Mounts;
 use unstall_host::storage::Storage;
 
-use self::calls::{Call, Reply};
+pub use self::account::Account;
+use self::account::Traces;
+use self::calls::{Call, Log, Reply};
 pub use self::places::Places;
-use self::plan::{Account, Candidate, Change, Patience, Reach, Role, SEARCH_PATIENCE};
+use self::places::Search;
 pub use self::plan::{Answer, Obstacle};
+use self::plan::{Candidate, Change, ERROR_PATIENCE, Patience, Reach, Role, SEARCH_PATIENCE};
 pub use self::targets::Start;
 use self::targets::{Form, Target};
 use crate::context::Context;
@@ -64,6 +68,8 @@ struct Entry {
     target: Target,
     result: FileSystem,
     failures: Vec<Failure>,
+    /// Whether its names have been committed, although its data has not.
+    has_durable_names: bool,
 }
 
 impl Entry {
@@ -71,7 +77,7 @@ impl Entry {
         let (path, is_owed) = (target.path.clone(), target.role == Role::Written);
         let answer = Answer::NotSynced(Obstacle::NoAnswer);
         let result = FileSystem { path, is_owed, answer, may_hide_errors: false };
-        Self { target, result, failures: Vec::new() }
+        Self { target, result, failures: Vec::new(), has_durable_names: false }
     }
 
     fn is_synced(&self) -> bool {
@@ -87,13 +93,14 @@ impl Entry {
 
     /// The kernel reports an error once, so no later success undoes it.
     fn note(&mut self, reply: Reply, reach: Reach) {
+        self.has_durable_names |= reply == Reply::Done && self.target.log() != Log::Other;
         self.result.answer = match reply {
             _ if self.result.answer == Answer::Failed => return,
             Reply::Failed(errno) => return self.fail(self.target.path.clone(), errno.into()),
-            Reply::Closed => Answer::NotSynced(Obstacle::Closed),
+            Reply::Closed if reach == Reach::Whole => Answer::NotSynced(Obstacle::Closed),
             _ if reach == Reach::Names => Answer::NotSynced(Obstacle::Backlog),
             Reply::Done => Answer::Synced,
-            Reply::Pending => Answer::NotSynced(Obstacle::NoAnswer),
+            Reply::Closed | Reply::Pending => Answer::NotSynced(Obstacle::NoAnswer),
         };
     }
 }
@@ -109,8 +116,8 @@ struct Ending<'a> {
 /// Makes all that the job may have changed durable, and adds the results to `outcome`.
 pub fn sync(
     context: &Context,
-    start: &Start,
-    places: &Places,
+    (start, places): (&Start, &Places),
+    account: Account,
     drivers: &mut [DriverOutcome],
     outcome: &mut Outcome,
 ) {
@@ -128,13 +135,6 @@ pub fn sync(
     }
     let targets = targets::list(&context.root, (start, &mounts), places, drivers);
     let entries = targets.into_iter().map(Entry::new).collect();
-    let seen = outcome.report.seen.unwrap_or_default();
-    let account = Account {
-        total: outcome.total,
-        streamed: outcome.report.streamed,
-        seen,
-        taken: Bytes::ZERO,
-    };
     let mut ending = Ending { context, start, mounts, entries, account };
 
     // What is flushed through a daemon may land in the cache of a local file system.
@@ -142,9 +142,14 @@ pub fn sync(
     let (local, other): (Vec<_>, Vec<_>) =
         written.into_iter().partition(|&at| ending.entries[at].target.storage.is_local());
     other.into_iter().chain(local).for_each(|at| ending.sync_here(at));
-    outcome.is_located = !ending.has_remainder(|entry| entry.target.driver.is_some());
     ending.take_precautions();
-    ending.insist();
+    ending.insist_on_changed_places();
+    ending.ask_for_errors();
+    ending.search_for_remainder();
+    let on_devices = ending.taken(|entry| entry.target.driver.is_some());
+    let traces =
+        Traces { taken_by_own: Some(on_devices), taken_nearby: on_devices, ..Traces::default() };
+    outcome.is_located = !account.has_remainder(traces);
     ending.conclude(drivers, outcome);
 }
 
@@ -157,14 +162,27 @@ impl Ending<'_> {
         entry.target.disk(&self.context.root, &self.mounts)
     }
 
-    /// Whether the job wrote more than was seen, or than the disks of these entries have taken.
-    fn has_remainder(&self, counts: impl Fn(&Entry) -> bool) -> bool {
-        let taken = || {
-            let disks = self.entries.iter().filter(|it| counts(it)).filter_map(|it| self.disk(it));
-            let by_name: HashMap<_, _> = disks.map(|disk| (disk.name.clone(), disk)).collect();
-            by_name.values().filter_map(|disk| self.start.taken_by(disk)).sum()
-        };
-        self.account.has_remainder() && Account { taken: taken(), ..self.account }.has_remainder()
+    /// What the disks of some entries have taken since the job started.
+    fn taken(&self, counts: impl Fn(&Entry) -> bool) -> Bytes {
+        let disks = self.entries.iter().filter(|it| counts(it)).filter_map(|it| self.disk(it));
+        let by_name: HashMap<_, _> = disks.map(|disk| (disk.name.clone(), disk)).collect();
+        by_name.values().filter_map(|disk| self.start.taken_by(disk)).sum()
+    }
+
+    /// Whether its disk has been sent anything since the job started, or may have been.
+    fn has_taken_writes(&self, entry: &Entry) -> bool {
+        self.disk(entry).and_then(|disk| self.start.taken_by(&disk)) != Some(Bytes::ZERO)
+    }
+
+    fn traces(&self) -> Traces {
+        let is_own = |entry: &Entry| entry.target.role == Role::Written;
+        let elsewhere = self.entries.iter().filter(|entry| entry.is_synced() && !is_own(entry));
+        let growth = |entry: &Entry| self.start.growth_of(&self.mounts, &entry.target);
+        Traces {
+            taken_by_own: self.entries.iter().any(is_own).then(|| self.taken(is_own)),
+            taken_nearby: self.taken(|it| it.is_synced() && it.target.role != Role::Reachable),
+            growth_elsewhere: elsewhere.filter_map(growth).sum(),
+        }
     }
 
     /// Syncs one of the job's own file systems in this thread, and asks its files for errors.
@@ -179,8 +197,12 @@ impl Ending<'_> {
             Form::Raw if !entry.target.files.is_empty() => Reply::Done,
             _ => entry.target.call(&self.mounts, Reach::Whole).make(),
         };
-        let is_told = reply != Reply::Closed && (syncfs_reports_errors() || *form == Form::Raw);
-        let is_all_named = !has_unnamed && !self.account.has_remainder() && *form != Form::Unlisted;
+        // An unmount reports no errors, and leaves no file to ask.
+        let is_unlisted = *form == Form::Unlisted;
+        let is_told = reply != Reply::Closed
+            && !is_unlisted
+            && (syncfs_reports_errors() || *form == Form::Raw);
+        let is_all_named = !has_unnamed && !self.account.has_unseen() && !is_unlisted;
         entry.result.may_hide_errors = !is_told && !is_all_named;
         if reply == Reply::Closed {
             reply = wait::make_all(&[Call::Machine], SEARCH_PATIENCE, &[])[0];
@@ -247,8 +269,13 @@ impl Ending<'_> {
             });
             let candidate = |&at: &usize| {
                 let target = &self.entries[at].target;
-                let own = plan::is_large(backlog).then(|| target.backlog(root, &self.mounts));
-                Candidate { role: target.role, backlog: own.unwrap_or_default() }
+                let is_needed = plan::is_large(backlog);
+                let own = if is_needed { target.backlog(root, &self.mounts) } else { None };
+                // A server's mount has no names to commit, and the job was pointed at it.
+                Candidate {
+                    role: target.role,
+                    backlog: if is_local { own } else { Some(Bytes::ZERO) },
+                }
             };
             let plan = plan::precautions(&Vec::from_iter(wave.iter().map(candidate)), backlog);
             let each = || wave.iter().copied().zip(plan.each.iter().copied());
@@ -264,59 +291,85 @@ impl Ending<'_> {
 
     fn change(&self, entry: &Entry) -> Change {
         match &entry.target.form {
-            Form::Mounted(mount) if places::can_search(mount) => places::find_change(
-                &self.mounts,
-                &entry.target.places,
-                self.start.time,
-                self.account.search_entries_max(),
-            ),
-            Form::Raw => match self.disk(entry).and_then(|disk| self.start.taken_by(&disk)) {
-                Some(Bytes::ZERO) => Change::None,
-                _ => Change::Unknown,
-            },
+            Form::Mounted(mount) if places::can_search(mount) => {
+                let is_for_mapped_writes = self.account.is_silent() && entry.has_durable_names;
+                let search =
+                    Search { mounts: &self.mounts, since: self.start.time, is_for_mapped_writes };
+                search.find_change(&entry.target.places)
+            }
+            Form::Raw if self.has_taken_writes(entry) => Change::Unknown,
             // A server or a daemon has had each name at once, and each file when it was closed.
             _ => Change::None,
         }
     }
 
-    /// Waits after all for the file systems that evidence ties to the job.
-    fn insist(&mut self) {
+    /// Waits after all for each file system that shows a change where the job was pointed.
+    fn insist_on_changed_places(&mut self) {
         for at in self.select(|entry| entry.target.role == Role::Mentioned) {
             let entry = &self.entries[at];
-            let is_owed = !entry.is_synced()
-                && plan::is_owed(entry.target.role, || self.change(entry), false);
-            if is_owed {
-                self.entries[at].result.is_owed = true;
-                self.sync_here(at);
-            } else if entry.is_synced() {
+            if entry.is_synced() {
                 self.check_files(at);
                 let entry = &mut self.entries[at];
                 entry.result.is_owed = !entry.is_synced();
                 entry.result.may_hide_errors =
-                    !syncfs_reports_errors() && self.account.has_remainder();
+                    !syncfs_reports_errors() && self.account.has_unseen();
+            } else if self.change(entry) != Change::None {
+                self.entries[at].result.is_owed = true;
+                self.sync_here(at);
             }
         }
-        // A daemon may keep the files that were not seen on any disk.
-        let has_unseen_fuse = self.entries.iter().any(|Entry { target, .. }| {
-            target.role == Role::Written
-                && target.storage == Storage::Fuse
-                && (target.has_unnamed || self.account.has_remainder())
-        });
-        let is_near = |entry: &Entry| entry.target.role != Role::Reachable && entry.is_synced();
-        if !has_unseen_fuse && !self.has_remainder(is_near) {
+    }
+
+    /// A `sync` of the machine reports no errors, so each disk that may have unseen data is asked.
+    fn ask_for_errors(&mut self) {
+        if !self.account.has_unseen() {
             return;
         }
-        let far =
-            self.select(|it| it.target.storage.is_local() && !it.result.is_owed && !is_near(it));
-        let orders: Vec<_> = far.iter().map(|&at| (at, Reach::Whole)).collect();
-        self.sync_in_helpers(&orders, &[], SEARCH_PATIENCE);
-        let closed = self.select(|it| it.result.answer == Answer::NotSynced(Obstacle::Closed));
-        self.sync_in_helpers(&[], &closed, SEARCH_PATIENCE);
-        let has_remainder = has_unseen_fuse || self.has_remainder(Entry::is_synced);
-        for at in far {
-            let entry = &mut self.entries[at];
-            let is_owed = plan::is_owed(entry.target.role, || Change::None, has_remainder);
-            entry.result.is_owed = is_owed && !entry.is_synced();
+        let active = self.select(|entry| {
+            entry.target.role == Role::Reachable
+                && entry.is_synced()
+                && self.has_taken_writes(entry)
+        });
+        let call = |&at: &usize| self.entries[at].target.call(&self.mounts, Reach::Whole);
+        let replies = wait::make_all(&Vec::from_iter(active.iter().map(call)), ERROR_PATIENCE, &[]);
+        for (at, reply) in active.into_iter().zip(replies) {
+            // It has been synced, which only an error can take back.
+            if let Reply::Failed(_) = reply {
+                self.entries[at].note(reply, Reach::Whole);
+            }
+        }
+    }
+
+    /// Waits for every local file system, if some of the job's data has not been found on any other.
+    fn search_for_remainder(&mut self) {
+        let open =
+            self.select(|it| it.target.storage.is_local() && !it.result.is_owed && !it.is_synced());
+        // A daemon may keep the files that were not seen on any disk.
+        let has_unseen_fuse = self.entries.iter().any(|Entry { target, .. }| {
+            (target.role, target.storage) == (Role::Written, Storage::Fuse)
+                && (target.has_unnamed || self.account.has_unseen())
+        });
+        if open.is_empty() {
+            return;
+        }
+        if has_unseen_fuse || self.account.has_remainder(self.traces()) {
+            let orders: Vec<_> = open.iter().map(|&at| (at, Reach::Whole)).collect();
+            self.sync_in_helpers(&orders, &[], SEARCH_PATIENCE);
+            let closed = self.select(|it| it.result.answer == Answer::NotSynced(Obstacle::Closed));
+            self.sync_in_helpers(&[], &closed, SEARCH_PATIENCE);
+        }
+        let traces = self.traces();
+        let has_remainder = has_unseen_fuse || self.account.has_remainder(traces);
+        for at in open {
+            let was_written_to = self.has_taken_writes(&self.entries[at]);
+            let FileSystem { answer, is_owed, .. } = &mut self.entries[at].result;
+            *is_owed = match answer {
+                Answer::Synced => false,
+                Answer::Failed if was_written_to => {
+                    has_remainder || !self.account.is_all_found(traces)
+                }
+                Answer::Failed | Answer::NotSynced(_) => has_remainder,
+            };
         }
     }
 

@@ -13,7 +13,7 @@ use unstall_host::process::{self, Io};
 use unstall_host::{Root, memory};
 
 use crate::context::{Context, Stage};
-use crate::ending::{self, Answer, FileSystem, Places, Start};
+use crate::ending::{self, Account, Answer, FileSystem, Places, Start};
 use crate::router::DriverOutcome;
 use crate::scanner::{Findings, Scanner};
 use crate::{Failure, Job, Monitor, Options, Report, Shim};
@@ -44,6 +44,8 @@ pub struct Outcome {
     pub file_systems: Vec<FileSystem>,
     /// All that the job wrote and did not delete unwritten, if the kernel has counted it.
     pub total: Option<Bytes>,
+    /// The unwritten data that it deleted. If that was others', the total falls short by as much.
+    pub cancelled: Bytes,
     /// Whether the devices of the report took enough to account for the total.
     pub is_located: bool,
     /// The program that wrote most without the shim.
@@ -155,7 +157,22 @@ impl Session {
         let mut drivers = context.router.end(&context, stage);
         let mut outcome = outcome(findings, io, dirtied_by_all, &mut drivers);
         if stage == Stage::Draining {
-            ending::sync(&context, &self.start, &self.places, &mut drivers, &mut outcome);
+            let Io { dirtied, cancelled, output, .. } = io.unwrap_or_default();
+            let account = Account {
+                is_known: io.is_some(),
+                dirtied,
+                cancelled,
+                output,
+                seen: outcome.report.seen.unwrap_or_default(),
+                dirtied_by_others: outcome.report.dirtied_by_others.unwrap_or_default(),
+            };
+            ending::sync(
+                &context,
+                (&self.start, &self.places),
+                account,
+                &mut drivers,
+                &mut outcome,
+            );
         } else {
             let failures = drivers.iter_mut().flat_map(|it| mem::take(&mut it.history.failures));
             outcome.report.failures.extend(failures);
@@ -190,6 +207,7 @@ fn outcome(
     let mut outcome = Outcome {
         report,
         total: kept.map(|kept| kept.max(written)),
+        cancelled: io.map_or(Bytes::ZERO, |io| io.cancelled),
         unheld_writer: findings.unheld_writer.map(|(_, name)| name),
         ..Outcome::default()
     };

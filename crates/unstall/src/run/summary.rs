@@ -18,6 +18,8 @@ use super::Args;
 const NOTABLE: Bytes = Bytes::mib(16);
 /// Less than this is over too soon to have a speed, and may be the file system's own bookkeeping.
 const MEASURABLE: Bytes = Bytes::mib(1);
+/// A closing sync this long needs explaining, after a job that seemed to write nothing.
+const LONG_SYNC: Duration = Duration::from_secs(2);
 /// A job is said to have mostly read if that was this many times what it wrote.
 const MOSTLY_READ_FACTOR: f64 = 2.0;
 
@@ -73,7 +75,7 @@ pub fn lines(outcome: &Outcome, times: Times, how: &Circumstances, is_synced: bo
     if how.is_quiet || !outcome.is_durable() {
         return lines;
     }
-    let headline = headline(outcome, times, is_synced).filter(|_| how.is_terminal);
+    let headline = headline(outcome, times, is_synced, how.is_unpaced).filter(|_| how.is_terminal);
     let has_headline = headline.is_some();
     lines.extend(headline);
     let not_started = outcome.not_started.iter();
@@ -82,7 +84,7 @@ pub fn lines(outcome: &Outcome, times: Times, how: &Circumstances, is_synced: bo
     );
     let escaped = escaped(outcome, how);
     if how.is_terminal && !has_headline && escaped.is_none() && !how.is_unpaced {
-        lines.push("saw no buffered writes to pace".to_owned());
+        lines.push(nothing_paced(outcome, times, is_synced));
     }
     lines.extend(escaped);
     if how.is_terminal {
@@ -114,7 +116,7 @@ fn unseen(report: &Report) -> Option<Bytes> {
 }
 
 /// The size, the place, the speed and the time. The speed is the size over the time.
-fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> {
+fn headline(outcome: &Outcome, times: Times, is_synced: bool, is_unpaced: bool) -> Option<String> {
     let report = &outcome.report;
     // Beside a large job, a line in a log does not earn its disk a mention.
     let least = if paced(report) >= NOTABLE { MEASURABLE } else { Bytes(1) };
@@ -126,14 +128,16 @@ fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> 
     if used.is_empty() && size < MEASURABLE {
         return None;
     }
-    let amount =
-        if outcome.total.is_some() { size.to_string() } else { format!("at least {size}") };
+    let is_exact = outcome.total.is_some() && outcome.cancelled < MEASURABLE;
+    let amount = if is_exact { size.to_string() } else { format!("at least {size}") };
     let place = match Vec::from_iter(devices.iter().map(|device| printable(&device.name))) {
         names if outcome.is_located && !names.is_empty() => names.join(" and "),
         _ => "disk".to_owned(),
     };
     let time = times.command + times.drain;
-    let is_whole = unseen(report).is_none() && outcome.short_of_space.is_empty();
+    let was_watched =
+        !is_unpaced && outcome.not_started.is_empty() && outcome.short_of_space.is_empty();
+    let is_whole = was_watched && unseen(report).is_none();
     if !is_synced {
         let least = if is_whole { "" } else { "at least " };
         return Some(format!(
@@ -149,7 +153,7 @@ fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> 
         "safely on"
     };
     let mut line = format!("{amount} {state} {place}");
-    if let Some(speed) = size.per(time).filter(|_| size >= MEASURABLE && outcome.total.is_some()) {
+    if let Some(speed) = size.per(time).filter(|_| size >= MEASURABLE && is_exact) {
         line += &format!(" at {speed}");
     }
     let is_counted = |it: &&DeviceReport| !matches!(it.unpaced, Some(Unpaced::FileSystem(_)));
@@ -158,6 +162,22 @@ fn headline(outcome: &Outcome, times: Times, is_synced: bool) -> Option<String> 
         line += &format!(", backlog at most {most}");
     }
     Some(format!("{line}; {}", duration(time)))
+}
+
+fn nothing_paced(outcome: &Outcome, times: Times, is_synced: bool) -> String {
+    let mut line = match outcome.cancelled {
+        cancelled if cancelled >= MEASURABLE => {
+            format!("nothing was paced, and {cancelled} was deleted before it was written")
+        }
+        _ => "saw no buffered writes to pace".to_owned(),
+    };
+    if is_synced && outcome.file_systems.iter().all(|it| it.answer == Answer::Synced) {
+        line += "; whatever changed is synced";
+    }
+    if times.drain >= LONG_SYNC {
+        line += &format!("; the closing sync took {}", duration(times.drain));
+    }
+    line
 }
 
 /// Says so if writing escaped the pacing, and how to bring it in. Others' writes are no evidence.
@@ -200,20 +220,18 @@ fn unheld(outcome: &Outcome, how: &Circumstances, unseen: Bytes) -> String {
         "leave out --no-shim".to_owned()
     } else {
         let mut owed = outcome.file_systems.iter().filter(|it| it.is_owed);
-        let folder = match (owed.next(), owed.next()) {
-            (Some(only), None) if outcome.is_located => shell_words([&only.path]),
-            _ => "FOLDER".to_owned(),
-        };
-        format!("to cap the backlog of any writer, use: sudo unstall tune {folder} --apply")
+        match (owed.next(), owed.next()) {
+            (Some(only), None) if outcome.is_located => {
+                let folder = shell_words([&only.path]);
+                format!("to cap the backlog of any writer, use: sudo unstall tune {folder} --apply")
+            }
+            _ => "unstall tune or unstall guard can cap the backlog of any writer".to_owned(),
+        }
     };
-    match &outcome.unheld_writer {
-        Some(name) => format!(
-            "{unseen} was not paced: {} wrote past the shim, to files that were closed before they \
-             were found; {remedy}",
-            printable(name)
-        ),
-        None => format!("{unseen} was not paced: {} wrote it out of sight; {remedy}", how.command),
-    }
+    let writer = outcome.unheld_writer.as_ref().map_or(how.command.clone(), printable);
+    format!(
+        "{unseen} was not paced: {writer} wrote it to files that were not found in time; {remedy}"
+    )
 }
 
 fn pacing_notes(outcome: &Outcome, how: &Circumstances) -> Vec<String> {

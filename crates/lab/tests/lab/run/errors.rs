@@ -112,3 +112,14 @@ fn a_kernel_whose_syncfs_keeps_quiet_still_gives_up_the_error_of_one_file_among_
     let (code, said) = with_failed_writes(&kit, &disk, command.current_dir(disk.path()));
     assert!(code == Some(125) && blames_the_file(&said, "unstall:"), "{code:?}: {said}");
 }
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn an_error_of_a_small_write_that_was_never_seen_gives_125() {
+    let (kit, disk) = (Kit::new(Bytes::ZERO), flat(40));
+    let mut command = Command::new(kit.unstall());
+    command.args(["run", "--"]).arg(kit.change_program("-static")).arg("write");
+    disk.fail_writes(true).unwrap();
+    let (code, said) = outcome(command.env("PLACE", disk.path()).current_dir("/proc").output());
+    assert!(code == Some(125) && said.contains("could not be written"), "{code:?}: {said}");
+}

@@ -230,3 +230,45 @@ fn an_unseen_rename_survives_beside_a_large_backlog_and_a_dead_disk() {
         other.set_model(Some(Model::flat())).unwrap();
     }
 }
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn an_unseen_rename_survives_on_a_file_system_whose_large_backlog_is_left_alone() {
+    let kit = Kit::new(Bytes::ZERO);
+    let program = kit.change_program("-static");
+    for kind in ["ext4", "xfs", "btrfs"] {
+        let machine = Machine::new(kind);
+        let place = machine.place("job", false);
+        machine.disk.reset_counters().unwrap();
+        fs::write(machine.top().join("theirs"), vec![1; 48 << 20]).unwrap();
+        let mut command = Command::new(kit.unstall());
+        command.args(["run", "--"]).arg(&program).arg("rename");
+        let result = outcome(command.env("PLACE", &place).current_dir("/proc").output());
+        assert_eq!(result, (Some(0), String::new()), "{kind}");
+        assert!(machine.disk.counters().unwrap().written < Bytes::mib(8), "{kind}");
+        machine.cut_power();
+        assert!(holds(&place.join("new"), b'o'), "{kind}");
+    }
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn the_jobs_own_unseen_backlog_is_not_taken_for_a_strangers() {
+    let (kit, machine, home) = (Kit::new(Bytes::mib(48)), Machine::new("ext4"), flat(200));
+    let (place, program) = (machine.place("job", false), kit.change_program("-static"));
+    // The job is not looked at while it writes, and a neighbour writes more to its working folder.
+    let script = format!(
+        ": >started; until [ -e go ]; do sleep 0.01; done; kill -STOP $PPID; \
+         for n in $(seq 160); do {} write; mv $PLACE/new $PLACE/$n; done; kill -CONT $PPID",
+        program.display()
+    );
+    let mut command = kit.run(&["--no-shim", "--quiet"], home.path(), &script);
+    let mut job = command.env("PLACE", &place).spawn().unwrap();
+    super::support::wait_for("the job", || home.path().join("started").exists());
+    fs::copy(kit.source(), home.path().join("theirs")).unwrap();
+    rustix::fs::syncfs(File::open(home.path()).unwrap()).unwrap();
+    File::create(home.path().join("go")).unwrap();
+    assert!(job.wait().unwrap().success());
+    machine.cut_power();
+    assert!((1..=160).all(|n| holds(&place.join(n.to_string()), b'n')));
+}

@@ -1,14 +1,15 @@
 //! Others' backlog on another disk neither holds up the ending nor is sent by it. The job's own is.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::FileExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use unstall_core::{Bytes, Rate};
 use unstall_lab::Disk;
 
-use super::support::{Kit, flat, outcome, read_report};
+use super::support::{Kit, flat, outcome, read_report, wait_for};
 
 const BACKLOG: usize = 64 << 20;
 
@@ -52,4 +53,23 @@ fn a_large_backlog_that_the_job_wrote_into_unseen_is_waited_for() {
     command.args(["run", "--"]).arg(program).arg("mmap").env("PLACE", deep);
     assert_eq!(outcome(command.current_dir(disk.path()).output()), (Some(0), String::new()));
     assert!(disk.counters().unwrap().written >= Bytes(BACKLOG as u64));
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_command_that_writes_nothing_does_not_wait_for_a_copy_into_its_folder() {
+    let (kit, disk) = (Kit::new(Bytes::ZERO), flat(1));
+    let mut command = kit.run(&[], disk.path(), "read line");
+    let mut job = command.stdin(Stdio::piped()).spawn().unwrap();
+    wait_for("the command", || {
+        let children = format!("/proc/{0}/task/{0}/children", job.id());
+        !fs::read_to_string(children).unwrap().is_empty()
+    });
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    fs::write(disk.path().join("theirs"), vec![1; BACKLOG]).unwrap();
+    job.stdin.take().unwrap().write_all(b"\n").unwrap();
+    assert!(job.wait().unwrap().success());
+    let written = disk.counters().unwrap().written;
+    disk.set_model(None).unwrap();
+    assert!(written < Bytes::mib(1), "{written}");
 }

@@ -47,6 +47,6 @@ fn an_idle_command_is_not_blamed_for_somebody_elses_copy() {
         });
         shown(&kit, folder.path(), "-- sh -c ': >started; until [ -e done ]; do sleep 0.01; done'")
     });
-    assert_eq!(text.lines().next(), Some("unstall: saw no buffered writes to pace"), "{text}");
+    assert!(text.starts_with("unstall: saw no buffered writes to pace"), "{text}");
     assert!(!text.contains("--pid"), "{text}");
 }

@@ -10,6 +10,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::ioctl::{Getter, Opcode, Setter, ioctl, opcode};
 use rustix::process::{Pid, Signal, WaitOptions};
 use unstall_host::Root;
 use unstall_host::process::{Descriptor, own_id};
@@ -23,11 +24,24 @@ const EXIT_CLOSED: i32 = 255;
 #[derive(Clone, Debug)]
 pub enum Call {
     /// A file system, through the first mount point or folder that opens.
-    FileSystem { points: Vec<CString>, folders: Vec<CString>, reach: Reach, is_flushed: bool },
+    FileSystem { points: Vec<CString>, folders: Vec<CString>, reach: Reach, log: Log },
     /// A raw device.
     Device(CString),
     /// Every file system. It reports no errors.
     Machine,
+}
+
+/// How a file system makes its names durable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Log {
+    /// An `fsync` of any folder commits the whole journal.
+    Ext4,
+    /// An `fsync` of a new file writes the log up to that file's creation.
+    Xfs,
+    /// The open transaction can be committed by itself.
+    Btrfs,
+    /// Nothing short of `syncfs` is known to.
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,33 +56,58 @@ pub enum Reply {
 
 impl Call {
     pub fn make(&self) -> Reply {
-        let (opened, is_whole, is_flushed) = match self {
+        let result = match self {
             Self::Machine => {
                 rustix::fs::sync();
                 return Reply::Done;
             }
-            Self::Device(node) => (open_first([(node, OFlags::empty())]), false, false),
-            Self::FileSystem { points, folders, reach, is_flushed } => {
-                let points = points.iter().map(|point| (point, OFlags::empty()));
-                let readable = folders.iter().map(|folder| (folder, OFlags::DIRECTORY));
-                // In a folder that may be written but not read, a nameless file can still be made.
+            Self::Device(node) => open_first([(node, OFlags::empty())]).map(|file| fsync(&file)),
+            Self::FileSystem { points, folders, reach, log } => {
+                let readable = points.iter().map(|point| (point, OFlags::empty()));
+                let readable = readable.chain(folders.iter().map(|it| (it, OFlags::DIRECTORY)));
+                // A nameless file can also be made in a folder that may not be read.
                 let nameless = OFlags::TMPFILE | OFlags::WRONLY;
-                let writable = folders.iter().map(|folder| (folder, nameless));
-                let opened = open_first(points.chain(readable).chain(writable));
-                (opened, *reach == Reach::Whole, *is_flushed)
+                let writable = folders.iter().chain(points).map(|folder| (folder, nameless));
+                match (reach, log) {
+                    (Reach::Names, Log::Xfs) => open_first(writable).map(|file| fsync(&file)),
+                    _ => open_first(readable.chain(writable)).map(|file| sync(&file, *reach, *log)),
+                }
             }
         };
-        let file = match opened {
-            Ok(file) => file,
-            Err(reply) => return reply,
-        };
-        let whole = if is_whole { rustix::fs::syncfs(&file) } else { Ok(()) };
-        // Without a journal, as on FAT, `syncfs` can leave its last writes in the drive's cache.
-        let own = if is_whole && is_flushed { Ok(()) } else { rustix::fs::fsync(&file) };
-        match (whole, own) {
-            (Ok(()), Ok(()) | Err(Errno::INVAL | Errno::NOTSUP)) => Reply::Done,
-            (Err(errno), _) | (_, Err(errno)) => Reply::Failed(errno),
+        match result {
+            Ok(Ok(())) => Reply::Done,
+            Ok(Err(errno)) => Reply::Failed(errno),
+            Err(reply) => reply,
         }
+    }
+}
+
+fn sync(file: &OwnedFd, reach: Reach, log: Log) -> Result<(), Errno> {
+    match (reach, log) {
+        (Reach::Names, Log::Btrfs) => commit_transaction(file),
+        (Reach::Names, _) => fsync(file),
+        // These end their `syncfs` with a flush of the drive's cache. FAT, for one, does not.
+        (Reach::Whole, Log::Ext4 | Log::Btrfs) => rustix::fs::syncfs(file),
+        (Reach::Whole, _) => rustix::fs::syncfs(file).and(fsync(file)),
+    }
+}
+
+/// Not every file system can sync a folder.
+fn fsync(file: &OwnedFd) -> Result<(), Errno> {
+    match rustix::fs::fsync(file) {
+        Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+        result => result,
+    }
+}
+
+fn commit_transaction(file: &OwnedFd) -> Result<(), Errno> {
+    const BTRFS_MAGIC: u8 = 0x94;
+    const START_SYNC: Opcode = opcode::read::<u64>(BTRFS_MAGIC, 24);
+    const WAIT_SYNC: Opcode = opcode::write::<u64>(BTRFS_MAGIC, 22);
+    // SAFETY: the first call writes a transaction's number, and the second reads it.
+    unsafe {
+        let transaction = ioctl(file, Getter::<START_SYNC, u64>::new())?;
+        ioctl(file, Setter::<WAIT_SYNC, u64>::new(transaction))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{fs, io};
 
 use unstall_host::mounts::{Mount, Mounts};
@@ -15,6 +15,8 @@ use super::plan::Change;
 const LINKS_MAX: u32 = 40;
 /// How long one file system is searched for a change.
 const SEARCH_MAX: Duration = Duration::from_secs(1);
+/// Entries of the working folder to search when the job has written nothing: about a millisecond.
+const GLANCE_ENTRIES: usize = 256;
 /// A file system that keeps times no finer than this may round them down by the next, as FAT does.
 const COARSE_STEP_NS: i64 = 10_000_000;
 const COARSE_ERROR_S: i64 = 2;
@@ -65,62 +67,64 @@ fn has_round_time(status: &fs::Metadata) -> bool {
     status.ctime_nsec() % COARSE_STEP_NS == 0
 }
 
-/// `may_be_coarse` unless another file has shown that the file system keeps fine times.
-fn is_since(status: &fs::Metadata, since: FileTime, may_be_coarse: bool) -> bool {
-    let error = if may_be_coarse && has_round_time(status) { COARSE_ERROR_S } else { 0 };
-    (status.ctime().saturating_add(error), status.ctime_nsec()) >= since
+/// A search of one file system for a change. Every write, rename and new attribute moves a time.
+pub struct Search<'a> {
+    pub mounts: &'a Mounts,
+    pub since: FileTime,
+    /// Whether the job wrote nothing and all names are durable already. Then only a write through
+    /// a mapping to a file that was there before can be left.
+    pub is_for_mapped_writes: bool,
 }
 
-/// Searches the resolved `places` of one file system, and all below them, for a change `since`.
-///
-/// Every write, rename and new attribute moves a change time. A working folder may be a whole disk
-/// that the job has nothing to do with, so there only a change among the first
-/// `entries_max` counts.
-pub fn find_change(
-    mounts: &Mounts,
-    places: &Places,
-    since: FileTime,
-    entries_max: usize,
-) -> Change {
-    let end = Instant::now() + SEARCH_MAX;
-    match search(mounts, &places.named, since, (end, usize::MAX)) {
-        Change::None => {
-            match search(mounts, places.working_folder.as_slice(), since, (end, entries_max)) {
-                Change::Found => Change::Found,
-                Change::Unknown | Change::None => Change::None,
+impl Search<'_> {
+    /// Searches the resolved `places`, and all below them.
+    ///
+    /// A working folder may be a whole disk that the job has nothing to do with, so there only a
+    /// change that is found counts.
+    pub fn find_change(&self, places: &Places) -> Change {
+        let end = Instant::now() + SEARCH_MAX;
+        let entries_max = if self.is_for_mapped_writes { GLANCE_ENTRIES } else { usize::MAX };
+        match self.below(&places.named, end, usize::MAX) {
+            Ok(Change::None) => {
+                match self.below(places.working_folder.as_slice(), end, entries_max) {
+                    Ok(Change::Unknown | Change::None) => Change::None,
+                    Ok(Change::Found) => Change::Found,
+                    Err(_) => Change::Unknown,
+                }
             }
+            Ok(change) => change,
+            Err(_) => Change::Unknown,
         }
-        change => change,
     }
-}
 
-fn search(
-    mounts: &Mounts,
-    tops: &[PathBuf],
-    since: FileTime,
-    (end, mut entries_left): (Instant, usize),
-) -> Change {
-    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied};
-    let mut folders = VecDeque::new();
-    let points: HashSet<&Path> = mounts.iter().map(|mount| &*mount.point).collect();
-    let mut search_all = || -> io::Result<Change> {
+    /// `may_be_coarse` unless a folder above has shown that the file system keeps fine times.
+    fn is_changed(&self, status: &fs::Metadata, may_be_coarse: bool) -> bool {
+        let error = if may_be_coarse && has_round_time(status) { COARSE_ERROR_S } else { 0 };
+        let is_since =
+            |seconds: i64, fraction| (seconds.saturating_add(error), fraction) >= self.since;
+        if !self.is_for_mapped_writes {
+            return is_since(status.ctime(), status.ctime_nsec());
+        }
+        let born = status.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
+        let is_new =
+            born.is_some_and(|it| (it.as_secs() as i64, it.subsec_nanos().into()) > self.since);
+        status.is_file() && !is_new && is_since(status.ctime(), status.ctime_nsec())
+    }
+
+    fn below(&self, tops: &[PathBuf], end: Instant, mut entries_left: usize) -> io::Result<Change> {
+        let mut folders = VecDeque::new();
         for top in tops {
             // A path that is not there may have been deleted, which changes the folder above.
-            for path in top.ancestors() {
-                match fs::symlink_metadata(path) {
-                    Ok(status) if is_since(&status, since, true) => return Ok(Change::Found),
-                    Ok(status) if status.is_dir() && path == top => {
-                        folders.push_back((top.clone(), has_round_time(&status)))
-                    }
-                    Ok(_) => {}
-                    Err(error) => match error.kind() {
-                        NotFound | NotADirectory | InvalidFilename | PermissionDenied => continue,
-                        _ => return Err(error),
-                    },
-                }
-                break;
+            let nearest = top.ancestors().find_map(|it| status_of(it).transpose().map(|s| (it, s)));
+            let Some((path, status)) = nearest else { continue };
+            let status = status?;
+            if self.is_changed(&status, true) {
+                return Ok(Change::Found);
+            } else if status.is_dir() && path == top {
+                folders.push_back((top.clone(), has_round_time(&status)));
             }
         }
+        let points: HashSet<&Path> = self.mounts.iter().map(|mount| &*mount.point).collect();
         let mut verdict = Change::None;
         while let Some((folder, may_be_coarse)) = folders.pop_front() {
             let Ok(entries) = fs::read_dir(&folder) else {
@@ -132,21 +136,31 @@ fn search(
                 entries_left = entries_left.saturating_sub(1);
                 if Instant::now() > end || entries_left == 0 {
                     return Ok(Change::Unknown);
-                } else if points.contains(&*path) {
-                    continue;
+                } else if !points.contains(&*path)
+                    && let Some(status) = status_of(&path)?
+                {
+                    if self.is_changed(&status, may_be_coarse) {
+                        return Ok(Change::Found);
+                    } else if status.is_dir() {
+                        folders.push_back((path, may_be_coarse && has_round_time(&status)));
+                    }
                 }
-                let status = fs::symlink_metadata(&path)?;
-                if is_since(&status, since, may_be_coarse) {
-                    return Ok(Change::Found);
-                }
-                folders.extend(
-                    status.is_dir().then_some((path, may_be_coarse && has_round_time(&status))),
-                );
             }
         }
         Ok(verdict)
-    };
-    search_all().unwrap_or(Change::Unknown)
+    }
+}
+
+/// `None` if there is nothing at `path` that this user could have changed.
+fn status_of(path: &Path) -> io::Result<Option<fs::Metadata>> {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied};
+    match fs::symlink_metadata(path) {
+        Ok(status) => Ok(Some(status)),
+        Err(error) => match error.kind() {
+            NotFound | NotADirectory | InvalidFilename | PermissionDenied => Ok(None),
+            _ => Err(error),
+        },
+    }
 }
 
 #[cfg(test)]
@@ -185,7 +199,7 @@ mod tests {
             (status.ctime(), status.ctime_nsec())
         };
         // The clock of files is coarse, so this goes on until it has moved.
-        let before = changed("quiet/nfs");
+        let before = changed("quiet").max(changed("quiet/nfs"));
         while changed("busy/deep") <= before {
             drop(tempfile::NamedTempFile::new_in(top.join("busy/deep")).unwrap());
         }
@@ -193,7 +207,8 @@ mod tests {
         fs::write(top.join("quiet/nfs/theirs"), "").unwrap();
         let change = |path: &str| {
             let places = Places { named: vec![top.join(path)], working_folder: None };
-            find_change(&table(&top.join("quiet/nfs")), &places, since, 0)
+            let mounts = &table(&top.join("quiet/nfs"));
+            Search { mounts, since, is_for_mapped_writes: false }.find_change(&places)
         };
         let paths = ["busy", "busy/deep/gone", "quiet", "quiet/gone"];
         assert_eq!(paths.map(change), [Change::Found, Change::Found, Change::None, Change::None]);

@@ -14,11 +14,6 @@ const SMALL_BACKLOG: Bytes = Bytes::mib(32);
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a disk may stand still when it may hold the job's data. Cheap flash pauses for seconds.
 const STANDSTILL_MAX: Duration = Duration::from_secs(10);
-/// File systems charge their own bookkeeping to the writer: up to this, and the next.
-const BOOKKEEPING_MIN: Bytes = Bytes::mib(1);
-const BOOKKEEPING_SHARE: f64 = 0.05;
-/// Entries of the working folder to search when the job has written nothing: about a millisecond.
-const GLANCE_ENTRIES: usize = 256;
 /// Less than this in a job's open files may be somebody else's, as in a log that it inherited.
 pub const WRITTEN_MIN: Bytes = Bytes::mib(1);
 
@@ -47,8 +42,8 @@ pub enum Answer {
 /// Why a file system was not synced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
-    /// Syncing it would have sent somebody else's large backlog to its disk at once.
-    #[error("it has a large backlog")]
+    /// Syncing it could have sent somebody else's large backlog to its disk at once.
+    #[error("it may hold somebody else's large backlog")]
     Backlog,
     /// Its sync was started, and not waited for to the end.
     #[error("it did not answer in time")]
@@ -74,7 +69,7 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Whole,
-    /// Only its top folder. On ext4 that commits every name and attribute, but no data.
+    /// Its names and attributes, and no data. Only ext4, XFS and btrfs can commit all of them so.
     Names,
 }
 
@@ -93,8 +88,8 @@ pub enum Patience {
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     pub role: Role,
-    /// The least that its backlog is known to be.
-    pub backlog: Bytes,
+    /// Its backlog, if that can be read.
+    pub backlog: Option<Bytes>,
 }
 
 /// How to sync the candidates.
@@ -112,9 +107,11 @@ pub fn is_large(backlog: Option<Bytes>) -> bool {
 
 /// `backlog` is the machine's, after the job's own file systems were synced.
 pub fn precautions(candidates: &[Candidate], backlog: Option<Bytes>) -> Precautions {
+    let located: Bytes = candidates.iter().filter_map(|candidate| candidate.backlog).sum();
+    let unlocated = backlog.map(|backlog| backlog - located);
     let reach = |candidate: &Candidate| match candidate.role {
-        _ if is_large(Some(candidate.backlog)) => Some(Reach::Names),
         Role::Reachable if !is_large(backlog) => None,
+        _ if is_large(candidate.backlog.or(unlocated)) => Some(Reach::Names),
         _ => Some(Reach::Whole),
     };
     let patience =
@@ -122,47 +119,11 @@ pub fn precautions(candidates: &[Candidate], backlog: Option<Bytes>) -> Precauti
     Precautions { each: candidates.iter().map(reach).collect(), patience }
 }
 
+/// The patience for a file system that has just been synced, and is only asked for its errors.
+pub const ERROR_PATIENCE: Patience = Patience::For(GRACE);
+
 /// The patience for file systems that may hold data which the job is known to have written.
 pub const SEARCH_PATIENCE: Patience = Patience::WhileDisksWork(STANDSTILL_MAX);
-
-/// What the kernel and the drivers have counted.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Account {
-    /// What the job wrote and kept, if known.
-    pub total: Option<Bytes>,
-    /// What it passed to `write` and its like beyond that, as for pages that were dirty already.
-    pub streamed: Option<Bytes>,
-    /// What the drivers saw of the total.
-    pub seen: Bytes,
-    /// What some disks have taken from anybody since the job started.
-    pub taken: Bytes,
-}
-
-impl Account {
-    /// How many entries of the working folder are worth searching for a change.
-    pub fn search_entries_max(self) -> usize {
-        let is_silent = [self.total, self.streamed] == [Some(Bytes::ZERO); 2];
-        if is_silent { GLANCE_ENTRIES } else { usize::MAX }
-    }
-
-    /// Whether the job has provably written to something other than those disks.
-    pub fn has_remainder(self) -> bool {
-        let known = self.seen.max(self.taken);
-        self.total.is_some_and(|it| it - known > BOOKKEEPING_MIN + it.scale(BOOKKEEPING_SHARE))
-    }
-}
-
-/// Whether the job's result depends on a file system that did not come out synced.
-///
-/// `change` costs a search, so it is asked only if needed. `has_remainder` if some of the job's data
-/// has not been found on any that did.
-pub fn is_owed(role: Role, change: impl FnOnce() -> Change, has_remainder: bool) -> bool {
-    match role {
-        Role::Written => true,
-        Role::Mentioned => has_remainder || change() != Change::None,
-        Role::Reachable => has_remainder,
-    }
-}
 
 /// Whether a kernel's `syncfs` reports failed writes, going by its release: nothing can be probed
 /// without a failing disk. An unreadable release counts as an old one.
@@ -178,49 +139,35 @@ mod tests {
 
     const MUCH: Bytes = Bytes::mib(900);
 
-    fn candidates(backlog: Bytes) -> [Candidate; 3] {
-        [(Role::Mentioned, Bytes::ZERO), (Role::Reachable, Bytes::ZERO), (Role::Reachable, backlog)]
-            .map(|(role, backlog)| Candidate { role, backlog })
+    /// The last two can have their backlog read.
+    fn candidates(backlog: Bytes) -> [Candidate; 4] {
+        use Role::{Mentioned, Reachable};
+        [
+            (Mentioned, None),
+            (Reachable, None),
+            (Reachable, Some(Bytes::ZERO)),
+            (Reachable, Some(backlog)),
+        ]
+        .map(|(role, backlog)| Candidate { role, backlog })
     }
 
     #[test]
     fn a_quiet_machine_is_synced_whole_and_mentioned_places_also_for_their_errors() {
         let plan = precautions(&candidates(Bytes::mib(3)), Some(Bytes::mib(5)));
-        assert_eq!(plan.each, [Some(Reach::Whole), None, None]);
+        assert_eq!(plan.each, [Some(Reach::Whole), None, None, None]);
         assert_eq!(plan.patience, Patience::WhileBacklogShrinks(GRACE));
     }
 
     #[test]
-    fn a_large_backlog_is_neither_sent_nor_waited_for_but_the_rest_is_still_synced() {
+    fn a_large_backlog_is_neither_sent_nor_waited_for_wherever_it_may_be() {
+        use Reach::{Names, Whole};
+        let located = precautions(&candidates(MUCH), Some(MUCH));
+        assert_eq!(located.each, [Whole, Whole, Whole, Names].map(Some));
+        assert_eq!(located.patience, Patience::For(GRACE));
         for machine in [Some(MUCH), None] {
-            let plan = precautions(&candidates(MUCH), machine);
-            assert_eq!(plan.each, [Reach::Whole, Reach::Whole, Reach::Names].map(Some));
-            assert_eq!(plan.patience, Patience::For(GRACE));
+            let plan = precautions(&candidates(Bytes::ZERO), machine);
+            assert_eq!(plan.each, [Names, Names, Whole, Whole].map(Some));
         }
-    }
-
-    #[test]
-    fn only_evidence_lets_a_file_system_go_unsynced() {
-        let owed = |role, has_remainder| {
-            [Change::Found, Change::Unknown, Change::None]
-                .map(|it| is_owed(role, || it, has_remainder))
-        };
-        assert_eq!(owed(Role::Written, false), [true; 3]);
-        assert_eq!(owed(Role::Mentioned, false), [true, true, false]);
-        assert_eq!(owed(Role::Reachable, false), [false; 3]);
-        assert_eq!([owed(Role::Mentioned, true), owed(Role::Reachable, true)], [[true; 3]; 2]);
-    }
-
-    #[test]
-    fn a_remainder_is_data_that_no_driver_saw_and_no_known_disk_took() {
-        let has = |total, seen, taken| {
-            let [total, seen, taken] = [total, seen, taken].map(Bytes::mib);
-            Account { total: Some(total), streamed: None, seen, taken }.has_remainder()
-        };
-        assert!(has(200, 11, 12) && has(2, 0, 0));
-        assert!(!has(200, 11, 201), "unseen, but on the job's own disk");
-        assert!(!has(200, 195, 0), "bookkeeping");
-        assert!(!Account::default().has_remainder());
     }
 
     #[test]

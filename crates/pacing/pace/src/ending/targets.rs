@@ -17,7 +17,7 @@ use unstall_host::mounts::{Mount, Mounts};
 use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root};
 
-use super::calls::Call;
+use super::calls::{Call, Log};
 use super::places::{self, FileTime, Places};
 use super::plan::{Reach, Role, WRITTEN_MIN};
 use crate::router::DriverOutcome;
@@ -30,7 +30,9 @@ const FOLDERS_MAX: usize = 64;
 #[derive(Debug)]
 pub struct Start {
     pub time: FileTime,
-    mounts: Vec<u8>,
+    mounts: Mounts,
+    /// The space in use on each file system that is on a block device.
+    used: HashMap<DeviceNumber, Option<Bytes>>,
     diskstats: String,
 }
 
@@ -38,11 +40,25 @@ impl Start {
     pub fn now(root: &Root) -> Self {
         // Files get their times from the coarse clock.
         let time = clock_gettime(ClockId::RealtimeCoarse);
+        let (mounts, mut used) = (Mounts::read(root).unwrap_or_default(), HashMap::new());
+        for mount in mounts.iter().filter(|mount| Storage::of(mount) == Storage::Block) {
+            used.entry(mount.device).or_insert_with(|| used_space(&mounts, mount));
+        }
         Self {
             time: (time.tv_sec, time.tv_nsec),
-            mounts: root.bytes("proc/self/mountinfo").unwrap_or_default(),
+            mounts,
+            used,
             diskstats: root.text("proc/diskstats").unwrap_or_default(),
         }
+    }
+
+    /// How much more of the file system of `target` is in use now.
+    pub fn growth_of(&self, mounts: &Mounts, target: &Target) -> Option<Bytes> {
+        let (Form::Mounted(mount), then) = (&target.form, (*self.used.get(&target.device)?)?)
+        else {
+            return None;
+        };
+        Some(used_space(mounts, mount)? - then)
     }
 
     /// What `disk` has taken since, if it keeps count.
@@ -98,6 +114,16 @@ impl Target {
         }
     }
 
+    pub fn log(&self) -> Log {
+        let Form::Mounted(mount) = &self.form else { return Log::Other };
+        match mount.fs_type.as_str() {
+            "ext4" => Log::Ext4,
+            "xfs" => Log::Xfs,
+            "btrfs" => Log::Btrfs,
+            _ => Log::Other,
+        }
+    }
+
     /// The call that syncs it.
     pub fn call(&self, mounts: &Mounts, reach: Reach) -> Call {
         let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
@@ -110,20 +136,18 @@ impl Target {
         let files = self.files.iter().map(|(_, path)| path);
         let known = self.places.working_folder.iter().chain(&self.places.named).chain(files);
         let folders = known.flat_map(|path| path.ancestors()).filter(is_on).take(FOLDERS_MAX);
-        // These end their `syncfs` with a flush of the drive's cache, so another is not needed.
-        let flushes = |mount: &Mount| ["btrfs", "ext4"].contains(&&*mount.fs_type);
         Call::FileSystem {
             points: points.filter(is_on).map(c_string).collect(),
             folders: folders.map(c_string).collect(),
             reach,
-            is_flushed: matches!(&self.form, Form::Mounted(mount) if flushes(mount)),
+            log: self.log(),
         }
     }
 
-    /// The least that its backlog is known to be. Root can read the kernel's account of it, and
+    /// Its backlog, if that can be read. Root can read the kernel's account of it, and
     /// anybody can read how much new data ext4 has yet to find a place for.
-    pub fn backlog(&self, root: &Root, mounts: &Mounts) -> Bytes {
-        let Form::Mounted(mount) = &self.form else { return Bytes::ZERO };
+    pub fn backlog(&self, root: &Root, mounts: &Mounts) -> Option<Bytes> {
+        let Form::Mounted(mount) = &self.form else { return Some(Bytes::ZERO) };
         let mount = resolve::writable_layer(root, mounts, mount).unwrap_or(mount);
         let account = Bdi::of(root, mount).and_then(|bdi| match bdi {
             Bdi::OfDisk(disk) => root.value(format!("sys/block/{}/dev", disk.name)),
@@ -135,7 +159,7 @@ impl Target {
                 root.value(format!("sys/fs/ext4/{name}/delayed_allocation_blocks"))?;
             Some(Bytes(blocks.saturating_mul(rustix::fs::statvfs(&mount.point).ok()?.f_frsize)))
         });
-        counted.max(delayed).unwrap_or_default()
+        counted.max(delayed)
     }
 
     /// Whether some mount namespace still has it, although this one has not.
@@ -144,6 +168,13 @@ impl Target {
         let name = kernel_name(root, self.device);
         name.is_some_and(|name| root.names("sys/fs").iter().any(|kind| has(kind, &name)))
     }
+}
+
+/// With what is promised to data that has no place yet. `None` if another mount hides this one.
+fn used_space(mounts: &Mounts, mount: &Mount) -> Option<Bytes> {
+    mounts.containing(&mount.point).filter(|top| top.device == mount.device)?;
+    let status = rustix::fs::statvfs(&mount.point).ok()?;
+    Some(Bytes(status.f_blocks.saturating_sub(status.f_bfree).saturating_mul(status.f_frsize)))
 }
 
 /// Such as `sdb1`.
@@ -204,9 +235,8 @@ pub fn list(
         driver.history.volumes.iter().for_each(|it| list.add_volume(mounts, it, index, driver));
     }
     // An error may have made it read-only since.
-    let earlier = Mounts::parse(&start.mounts);
     let is_writable = |mount: &&Mount| {
-        let mut states = earlier.by_id(mount.id).into_iter().chain([*mount]);
+        let mut states = start.mounts.by_id(mount.id).into_iter().chain([*mount]);
         !mount.is_memory() && states.any(|state| !state.options.iter().any(|it| it == "ro"))
     };
     let named = places.named.iter().map(|path| (path, true));

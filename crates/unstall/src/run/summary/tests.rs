@@ -50,6 +50,10 @@ fn a_count_that_may_be_partial_is_not_given_as_a_total() {
     let outcome = Outcome { total: None, ..copied(400, 400) };
     let line = "at least 400 MiB safely on sdb, backlog at most 40 MiB; 10.0 s";
     assert_eq!(said(&outcome, on_terminal()), [line]);
+    let deleting = Outcome { cancelled: Bytes::mib(9), ..copied(400, 400) };
+    assert_eq!(said(&deleting, on_terminal()), [line]);
+    let unpaced = Circumstances { is_unpaced: true, ..on_terminal() };
+    assert_eq!(said(&copied(400, 400), unpaced), ["400 MiB safely on sdb at 40 MiB/s; 10.0 s"]);
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn escaped_writes_count_in_the_total_and_get_their_program_and_a_remedy() {
     let outcome = Outcome { unheld_writer: Some("restic".into()), ..copied(200, 11) };
     let lines = said(&outcome, on_terminal());
     assert_eq!(lines[0], "200 MiB safely on sdb at 20 MiB/s; 10.0 s");
-    assert!(lines[1].starts_with("189 MiB was not paced: restic wrote past the shim"), "{lines:?}");
+    assert!(lines[1].starts_with("189 MiB was not paced: restic wrote it to files"), "{lines:?}");
     assert!(lines[1].ends_with("sudo unstall tune '/mnt/my disk' --apply"), "{lines:?}");
     assert_eq!(said(&outcome, in_log()), lines[1..]);
     let lines = said(&outcome, Circumstances { is_shim_off: true, ..in_log() });
@@ -86,7 +90,7 @@ fn a_busy_file_system_elsewhere_is_named_but_fails_nothing() {
     let mut outcome = copied(400, 400);
     outcome.file_systems.push(file_system("/srv", false, Answer::NotSynced(Obstacle::Backlog)));
     let lines = said(&outcome, on_terminal());
-    assert!(lines[1].starts_with("/srv was not synced: it has a large backlog"), "{lines:?}");
+    assert!(lines[1].starts_with("/srv was not synced: it may hold somebody"), "{lines:?}");
     assert!(outcome.is_durable() && said(&outcome, in_log()).is_empty());
 }
 
@@ -97,7 +101,10 @@ fn others_writes_are_blamed_on_a_job_only_if_it_fed_them() {
         (Some(Bytes::ZERO), Some(Bytes::mib(400)));
     let piped = |how| Circumstances { is_piped: true, ..how };
     for how in [on_terminal(), piped(on_terminal())] {
-        assert_eq!(said(&outcome, how), ["saw no buffered writes to pace"]);
+        assert_eq!(
+            said(&outcome, how),
+            ["saw no buffered writes to pace; whatever changed is synced"]
+        );
     }
     assert!(said(&outcome, piped(in_log())).is_empty());
     outcome.report.streamed = Some(Bytes::mib(400));
