@@ -186,7 +186,8 @@ impl Windows {
     pub fn written(&mut self, now: Duration, written: Written, jobs: &mut Jobs) {
         let Some(ordered) = self.ordered.take() else { return };
         let Ordered { window, level, .. } = ordered;
-        let planned = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(window.size));
+        let awaited = window.size - window.lead;
+        let planned = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(awaited));
         // A window that a drive's cache swallowed is paid for later, and must not be free to its job.
         let usual = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(written.bytes));
         let cost = written.time.max(usual).as_micros();
