@@ -116,7 +116,8 @@ def stress_ng(prefix: list[str], folder: Path) -> Results:
 
 
 def agrees(suite: Callable[[list[str], Path], Results], run: list[str], scratch: Path) -> bool:
-    alone, paced = (suite(prefix, Path(tempfile.mkdtemp(dir=scratch))) for prefix in ([], run))
+    alone = suite([], Path(tempfile.mkdtemp(dir=scratch)))
+    paced = suite(run, Path(tempfile.mkdtemp(dir=scratch)))
     if PASSED not in alone.values():
         raise CannotRun(f"{suite.__name__}: nothing passes, even alone")
     different = sorted(name for name in alone | paced if alone.get(name) != paced.get(name))
