@@ -28,7 +28,7 @@ table_disks() {
 
 table_overhead() { lab peers --overhead | tables; }
 
-table_simulation() {
+table_controller() {
     local disk
     lab simulate >"$work/predicted"
     awk 'NR > 2 { print $2 }' "$work/predicted" | while read -r disk; do
