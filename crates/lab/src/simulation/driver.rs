@@ -169,11 +169,14 @@ impl Driver {
     fn send(&mut self, window: Window, began: Duration, world: &mut World) -> Writing {
         let (job, mut bytes) = (window.job.0 as usize, Bytes::ZERO);
         self.requests.iter_mut().for_each(|request| request.is_lead = false);
-        let awaited = window.size - window.lead;
         for is_lead in [false, true] {
-            let wanted = if is_lead { window.lead } else { awaited };
-            // As in `run`, a window that a folio has more than doubled gets no lead.
-            if wanted == Bytes::ZERO || bytes > awaited + awaited {
+            // A folio that reaches past the awaited part takes the lead's place.
+            let wanted = if is_lead {
+                window.lead.min(window.size - bytes)
+            } else {
+                window.size - window.lead
+            };
+            if wanted == Bytes::ZERO {
                 continue;
             }
             let (start, length) = self.writers[job].send(wanted);

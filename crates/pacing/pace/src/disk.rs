@@ -290,7 +290,9 @@ impl<'a> DiskDriver<'a> {
         let planned = pieces.iter().map(|piece| piece.dirty).sum();
         let expected = self.controller.time_for(planned);
         let mut sent = self.flusher.send(pieces, hold, expected);
-        if lead > Bytes::ZERO && !sent.has_swollen() {
+        // A folio that reaches past the awaited part takes the lead's place.
+        let lead = lead.min(size - sent.cleaned());
+        if lead > Bytes::ZERO {
             sent.lead_with(self.files.next_window(self.context, lead, false));
         }
         // Measuring while the disk works leaves no gap between windows. A tight hold comes first.

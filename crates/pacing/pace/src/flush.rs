@@ -35,8 +35,6 @@ const GUESS_WAIT_WINDOWS: u32 = 4;
 /// A window that took less than this share of its time, plus the next, never reached the disk.
 const INSTANT_SHARE: f64 = 0.125;
 const INSTANT_SLACK: Duration = Duration::from_micros(500);
-/// A piece that cleaned more than this multiple of itself has taken a large folio along.
-const SWOLLEN_FACTOR: f64 = 2.0;
 
 pub struct Flushed {
     /// Each piece, with what it really held.
@@ -181,9 +179,9 @@ impl Sent {
             .filter(|(_, more)| *more > Bytes::ZERO)
     }
 
-    /// Whether large folios made it much larger than was asked for.
-    pub fn has_swollen(&self) -> bool {
-        self.pieces.iter().any(|piece| piece.cleaned > piece.dirty.scale(SWOLLEN_FACTOR))
+    /// What has really been set off, with the rest of each folio.
+    pub fn cleaned(&self) -> Bytes {
+        self.pieces.iter().map(|piece| piece.cleaned.max(piece.dirty)).sum()
     }
 
     /// Also sends `lead`, which is not waited for. It keeps the disk busy until the next window.
