@@ -26,6 +26,8 @@ paused_ms() { grep -oP "$1" flood | awk '{ sum += $1 } END { printf "%.0f\n", su
 device_ms() { paused_ms '"name":"vda","paused_s":\K[0-9.]+'; }
 waiters_ms() { paused_ms '"paused_s":\K[0-9.]+(?=,"process")'; }
 has_paused() { (($(device_ms) > 0)); }
+# A user's estimate of the flooded disk's backlog needs a tick in which that disk finished something.
+has_estimated_megabytes() { grep -qP '"backlog_bytes":([2-9]\d{6}|\d{8,}),[^{}]*"name":"vda"' user; }
 has_named_every_pause() { (($(waiters_ms) >= $(device_ms))); }
 
 # start SCENE [WRAPPER...]: starts to watch, as process $watcher, and waits for the first tick.
@@ -84,6 +86,8 @@ user=$watcher
 start flood
 eventually has_paused
 more_ticks flood 6
+eventually has_estimated_megabytes
+more_ticks user 1
 stop TERM "$user"
 # A late scan names who was paused some ticks after the device has counted it: let it catch up.
 kill -STOP "$writer"
