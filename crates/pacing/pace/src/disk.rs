@@ -31,6 +31,8 @@ const CPU_PARTS: u32 = 200;
 const CPU_PARTS_AWAITED: u32 = 8;
 /// How often to count whole files again, for what was written in place.
 const RECOUNT_INTERVAL: Duration = Duration::from_millis(50);
+/// How long ample free space is believed. No writer uses up what makes it ample in this time.
+const SPACE_INTERVAL: Duration = Duration::from_millis(20);
 /// The sleep while nothing is due starts at this, and doubles.
 const IDLE_MIN: Duration = Duration::from_millis(1);
 /// Its limit while the job writes, at about one window.
@@ -58,6 +60,7 @@ pub struct DiskDriver<'a> {
     unplaced: Bytes,
     in_flight: Bytes,
     space: Space,
+    space_checked_at: Duration,
     /// Whether the backlog was measured during the last action, so that the next can start at once.
     is_measured: bool,
     /// The disk's counters at the end of the last window, or at the last look during a pause.
@@ -82,6 +85,7 @@ impl<'a> DiskDriver<'a> {
             unplaced: Bytes::ZERO,
             in_flight: Bytes::ZERO,
             space: Space::Ample,
+            space_checked_at: Duration::ZERO,
             is_measured: false,
             counters: None,
             idle: IDLE_MIN,
@@ -223,9 +227,15 @@ impl<'a> DiskDriver<'a> {
         self.unplaced += self.gates.passed();
         context.router.collect_notices(context);
         let found = mem::take(&mut *lock(&self.mailbox.inbox));
+        let volumes = self.files.history.volumes.len();
         found.iter().for_each(|(volume, _)| self.adopt(volume));
         // With no file open and no shim to warn of it, even this look could upset an unmount.
-        if !found.is_empty() || self.files.live() > 0 || !self.gates.is_empty() || is_thorough {
+        let may_look = !found.is_empty() || self.files.live() > 0 || !self.gates.is_empty();
+        // Between two tight windows the writer runs free, so no time is spent there without need.
+        let is_stale = self.space != Space::Ample
+            || self.files.history.volumes.len() != volumes
+            || context.now() >= self.space_checked_at + SPACE_INTERVAL;
+        if is_thorough || (may_look && is_stale) {
             self.check_space();
         }
         found.into_iter().for_each(|(volume, file)| self.files.admit(context, volume, file));
@@ -253,6 +263,7 @@ impl<'a> DiskDriver<'a> {
     }
 
     fn check_space(&mut self) {
+        self.space_checked_at = self.context.now();
         let (volumes, held) = (&self.files.history.volumes, self.files.size_max());
         if self.context.stage().is_some() {
             volumes.iter().for_each(|volume| volume.ignore_space());
