@@ -5,6 +5,8 @@ mod daemon;
 mod law;
 mod metrics;
 mod notify;
+#[doc(hidden)]
+pub mod status;
 mod trickle;
 
 pub use daemon::{Daemon, Only, Options, Remote};

@@ -1,0 +1,80 @@
+//! What the pacer tells guard about its work.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use unstall_core::Bytes;
+
+/// The upper bounds of the buckets of [`Waits`].
+pub const WAIT_BOUNDS: [Duration; 8] = {
+    let ms = Duration::from_millis;
+    [ms(5), ms(10), ms(25), ms(50), ms(100), ms(250), ms(1000), ms(5000)]
+};
+
+/// How long neighbours waited: the length of each window that somebody else's request was found
+/// behind. A request that came in the middle of the window waited less.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waits {
+    /// How many fell under each of [`WAIT_BOUNDS`] and not the one before, and how many over all.
+    pub buckets: [u64; WAIT_BOUNDS.len() + 1],
+    /// Their sum.
+    pub total: Duration,
+    /// The longest.
+    pub longest: Duration,
+}
+
+impl Waits {
+    /// Counts one.
+    pub fn record(&mut self, wait: Duration) {
+        self.buckets[WAIT_BOUNDS.partition_point(|&bound| bound < wait)] += 1;
+        self.total += wait;
+        self.longest = self.longest.max(wait);
+    }
+
+    /// How many there were.
+    pub fn count(&self) -> u64 {
+        self.buckets.iter().sum()
+    }
+}
+
+/// One writer's flood on one device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flood {
+    /// The device, by the name that guard gave it.
+    pub device: String,
+    /// When it was recognised, in milliseconds since 1970.
+    pub began_ms: i64,
+    /// How long it has lasted.
+    pub length: Duration,
+    /// Whether it has ended.
+    pub is_over: bool,
+    /// The process that wrote first.
+    pub pid: u32,
+    /// Its real user, if it lived long enough to be asked.
+    pub uid: Option<u32>,
+    /// Its name, which anybody can choose.
+    pub program: Option<String>,
+    /// The first file that was paced, as its writer spells it.
+    pub file: Option<String>,
+    /// How many files were paced.
+    pub files: u64,
+    /// What went to the device through the window.
+    pub paced: Bytes,
+    /// How long a hold was on.
+    pub held: Duration,
+    /// How long neighbours waited behind it.
+    pub waits: Waits,
+}
+
+/// What has been done on one device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Floods that have begun.
+    pub floods: u64,
+    /// What went through the window.
+    pub paced: Bytes,
+    /// How long a hold was on, summed over floods.
+    pub held: Duration,
+    /// How long neighbours waited.
+    pub waits: Waits,
+}
