@@ -4,6 +4,7 @@
 //! fields at its end, and needs `#[serde(default)]`.
 
 mod block;
+mod flood;
 mod output;
 mod queue;
 mod reader;
@@ -18,6 +19,8 @@ use unstall_timeline::Machine;
 use unstall_timeline::raw::Sample;
 
 pub use block::is_recording;
+#[doc(hidden)]
+pub use flood::{Flood, Floods};
 pub use output::Output;
 pub use reader::{Damage, Reader};
 pub use recorder::{Recorder, Summary};

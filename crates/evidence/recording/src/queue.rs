@@ -4,19 +4,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use unstall_timeline::Machine;
 use unstall_timeline::raw::Sample;
 
 use crate::block::{self, MACHINE, SAMPLES};
+use crate::flood::{Flood, MachineWithFloods};
 use crate::value::Encoder;
 
 /// How long a block takes samples. The rest of five seconds is for writing it.
 pub const SPAN: Duration = Duration::from_millis(4500);
 /// A block with this much content is closed early.
 const CONTENT: usize = 256 << 10;
+/// So is one with this many floods.
+const FLOODS: usize = 512;
 const MEMORY: usize = 6 << 20;
 
-/// A finished block of samples.
+/// A finished block of samples, or of floods.
 pub struct Block {
     /// The block that describes their machine.
     pub machine: Arc<[u8]>,
@@ -38,6 +42,7 @@ pub struct Queue {
     open: Encoder,
     open_samples: u64,
     opened: Duration,
+    open_floods: Vec<Flood>,
     closed: VecDeque<Block>,
     memory: usize,
 }
@@ -46,10 +51,7 @@ impl Queue {
     pub fn push(&mut self, machine: &Arc<Machine>, sample: &Sample) {
         if self.machine.as_ref().is_none_or(|known| !Arc::ptr_eq(known, machine)) {
             self.close();
-            let mut encoder = Encoder::default();
-            let block =
-                encoder.put(machine).ok().and_then(|()| block::pack(MACHINE, encoder.content()));
-            self.machine_block = block.unwrap_or_default().into();
+            self.machine_block = machine_block(machine).unwrap_or_default().into();
             self.machine = Some(machine.clone());
         }
         if sample.uptime.abs_diff(self.opened) > SPAN || self.open.content().len() >= CONTENT {
@@ -61,23 +63,41 @@ impl Queue {
         self.open_samples += u64::from(self.open.put(sample).is_ok());
     }
 
+    pub fn push_flood(&mut self, flood: Flood) {
+        self.open_floods.push(flood.clipped());
+        if self.open_floods.len() >= FLOODS {
+            self.close();
+        }
+    }
+
     /// Samples in the block that is not finished.
     pub fn open_samples(&self) -> u64 {
         self.open_samples
     }
 
-    /// Finishes the open block, and makes room for it by dropping the oldest.
+    /// Finishes the open blocks, and makes room for them by dropping the oldest.
     pub fn close(&mut self) {
         let (open, samples) =
             (std::mem::take(&mut self.open), std::mem::take(&mut self.open_samples));
         if samples > 0
             && let Some(bytes) = block::pack(SAMPLES, open.content())
         {
-            let block = Block { machine: self.machine_block.clone(), bytes, samples };
-            self.memory += cost(&block, self.closed.back());
-            self.closed.push_back(block);
+            self.add(bytes, samples);
+        }
+        if !self.open_floods.is_empty() {
+            let machine = self.machine.as_deref().cloned().unwrap_or_default();
+            let floods = std::mem::take(&mut self.open_floods);
+            if let Some(bytes) = machine_block(&MachineWithFloods::new(machine, floods)) {
+                self.add(bytes, 0);
+            }
         }
         while self.memory > MEMORY && self.pop().is_some() {}
+    }
+
+    fn add(&mut self, bytes: Vec<u8>, samples: u64) {
+        let block = Block { machine: self.machine_block.clone(), bytes, samples };
+        self.memory += cost(&block, self.closed.back());
+        self.closed.push_back(block);
     }
 
     /// The oldest finished block.
@@ -86,6 +106,13 @@ impl Queue {
         self.memory -= cost(&block, self.closed.front());
         Some(block)
     }
+}
+
+/// `None` if it is too large for the format.
+fn machine_block(machine: &impl Serialize) -> Option<Vec<u8>> {
+    let mut encoder = Encoder::default();
+    encoder.put(machine).ok()?;
+    block::pack(MACHINE, encoder.content())
 }
 
 /// The memory that `block` takes beyond what it shares with its neighbour.

@@ -8,6 +8,7 @@ use unstall_timeline::raw::Sample;
 use unstall_timeline::{DeviceInfo, Machine};
 
 use crate::block::{HEADER, MACHINE, MAGIC, SAMPLES, VERSION};
+use crate::flood::{Flood, Floods, MachineWithFloods};
 use crate::scanner::Scanner;
 use crate::value::Decoder;
 use crate::{Entry, Error};
@@ -24,6 +25,9 @@ pub struct Reader<R> {
     /// The sample that follows a stand-in for a lost machine.
     held: Option<Sample>,
     unreadable: u64,
+    floods: Floods,
+    /// Whether blocks of samples are passed over unopened.
+    skips_samples: bool,
 }
 
 /// What has been skipped. It prints as a phrase.
@@ -78,7 +82,16 @@ impl<R: Read> Reader<R> {
             _ => {}
         }
         let decoder = Decoder::default();
-        Ok(Self { scanner, decoder, kind: 0, machine: None, held: None, unreadable: 0 })
+        Ok(Self {
+            scanner,
+            decoder,
+            kind: 0,
+            machine: None,
+            held: None,
+            unreadable: 0,
+            floods: Floods::default(),
+            skips_samples: false,
+        })
     }
 
     /// What has been skipped so far.
@@ -88,6 +101,14 @@ impl<R: Read> Reader<R> {
             blocks: self.unreadable,
             error: self.scanner.error.as_ref().map(ToString::to_string),
         }
+    }
+
+    /// The floods of the whole recording, oldest first. Samples that are left are not decoded.
+    #[doc(hidden)]
+    pub fn into_floods(mut self) -> Vec<Flood> {
+        self.skips_samples = true;
+        self.by_ref().for_each(drop);
+        self.floods.into_vec()
     }
 
     fn give_up_block(&mut self) {
@@ -119,15 +140,22 @@ impl<R: Read> Iterator for Reader<R> {
         loop {
             if self.decoder.is_done() {
                 let (header, stored) = self.scanner.block()?;
+                if self.skips_samples && header.kind == SAMPLES {
+                    continue;
+                }
                 self.kind = header.kind;
                 let is_known = header.version == VERSION && [MACHINE, SAMPLES].contains(&self.kind);
                 if !(is_known && header.unpack(stored, self.decoder.restart())) {
                     self.give_up_block();
                 }
             } else if self.kind == MACHINE {
-                match self.decoder.take().map(|machine| self.introduce(machine)) {
-                    Ok(None) => {}
-                    Ok(entry) => return entry,
+                match self.decoder.take().map(MachineWithFloods::split) {
+                    Ok((machine, floods)) => {
+                        self.floods.extend(floods);
+                        if let Some(entry) = self.introduce(machine) {
+                            return Some(entry);
+                        }
+                    }
                     Err(_) => self.give_up_block(),
                 }
             } else {

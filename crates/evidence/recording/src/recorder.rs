@@ -9,7 +9,7 @@ use unstall_timeline::Machine;
 use unstall_timeline::raw::Sample;
 
 use crate::queue::{Block, Queue, SPAN};
-use crate::{Error, Output};
+use crate::{Error, Flood, Output};
 
 /// Bytes taken from the queue for one write.
 const BATCH: usize = 256 << 10;
@@ -69,6 +69,15 @@ impl Recorder {
             state.due = Some(Instant::now() + SPAN);
             self.shared.changed.notify_one();
         }
+    }
+
+    /// Adds a record of a flood, as it begins and again as it ends. It never waits for the disk.
+    #[doc(hidden)]
+    pub fn push_flood(&self, flood: Flood) {
+        let mut state = self.shared.lock();
+        state.queue.push_flood(flood);
+        state.due.get_or_insert_with(|| Instant::now() + SPAN);
+        self.shared.changed.notify_one();
     }
 
     /// Writes what is left, which does wait for the disk.
