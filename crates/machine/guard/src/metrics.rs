@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use unstall_core::{Bytes, Rate};
+use unstall_flood::Totals;
 
 use self::server::Server;
 use self::textfile::Textfile;
@@ -47,6 +48,10 @@ pub struct DeviceMetrics {
     pub stalls: u64,
     /// Their total length.
     pub stalled: Duration,
+    /// Whether a flood is being paced.
+    pub is_pacing: bool,
+    /// What has been paced.
+    pub pacing: Totals,
 }
 
 /// Serves the latest snapshot from threads of its own, until it is dropped.

@@ -159,6 +159,8 @@ impl Ward {
             is_stalled,
             stalls: self.stalls,
             stalled: self.stalled,
+            is_pacing: false,
+            pacing: Default::default(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use unstall_core::Bytes;
+use unstall_flood::{WAIT_BOUNDS, Waits};
 
 use super::{DeviceMetrics, Snapshot};
 
@@ -14,7 +15,7 @@ const LABEL_MAX: usize = 64;
 /// A metric's name after `unstall_`, its help, and its value.
 type Family = (&'static str, &'static str, fn(&DeviceMetrics) -> Option<f64>);
 
-const FAMILIES: [Family; 9] = [
+const FAMILIES: [Family; 13] = [
     ("backlog_bytes", "What the device has yet to write.", |d| d.backlog.map(number)),
     ("backlog_seconds", "The backlog as time of the device's work.", backlog_seconds),
     ("speed_bytes_per_second", "The learned write speed.", |d| d.speed.map(|r| r.0 as f64)),
@@ -24,7 +25,14 @@ const FAMILIES: [Family; 9] = [
     ("stalled", "1 while tasks wait for the backlog.", |d| Some(d.is_stalled.into())),
     ("stalls_total", "Stalls that have ended.", |d| Some(d.stalls as f64)),
     ("stall_seconds_total", "The length of those stalls.", |d| Some(d.stalled.as_secs_f64())),
+    ("pacing", "1 while a flood is being paced.", |d| Some(d.is_pacing.into())),
+    ("floods_total", "Floods that have begun.", |d| Some(d.pacing.floods as f64)),
+    ("paced_bytes_total", "What went through the window.", |d| Some(number(d.pacing.paced))),
+    ("held_seconds_total", "How long floods were held.", |d| Some(d.pacing.held.as_secs_f64())),
 ];
+
+const WAITS: &str = "unstall_neighbour_wait_seconds";
+const WAITS_HELP: &str = "The length of each window that a neighbour's request was found behind.";
 
 fn number(bytes: Bytes) -> f64 {
     bytes.0 as f64
@@ -67,7 +75,23 @@ pub(super) fn render(snapshot: &Snapshot, time: SystemTime) -> String {
         let samples = devices.iter().filter_map(|(labels, d)| Some((labels.as_str(), value(d)?)));
         page += &family(name, help, samples);
     }
+    if !devices.is_empty() {
+        page += &format!("# HELP {WAITS} {WAITS_HELP}\n# TYPE {WAITS} histogram\n");
+        page.extend(devices.iter().map(|(_, d)| histogram(&label(&d.name), &d.pacing.waits)));
+    }
     page
+}
+
+/// One device's series. Prometheus's buckets each include those before.
+fn histogram(device: &str, waits: &Waits) -> String {
+    let bounds = WAIT_BOUNDS.iter().map(|bound| bound.as_secs_f64().to_string());
+    let (mut lines, mut count) = (String::new(), 0);
+    for (bound, within) in bounds.chain(["+Inf".into()]).zip(waits.buckets) {
+        count += within;
+        lines += &format!("{WAITS}_bucket{{device=\"{device}\",le=\"{bound}\"}} {count}\n");
+    }
+    lines += &format!("{WAITS}_sum{{device=\"{device}\"}} {}\n", waits.total.as_secs_f64());
+    lines + &format!("{WAITS}_count{{device=\"{device}\"}} {count}\n")
 }
 
 fn family<'a>(name: &str, help: &str, samples: impl IntoIterator<Item = (&'a str, f64)>) -> String {

@@ -17,6 +17,11 @@ const LOOPBACK: &str = "127.0.0.1:0";
 const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../packaging");
 
 fn device(name: &str) -> DeviceMetrics {
+    let held = Duration::from_millis(9500);
+    let mut pacing = Totals { floods: 2, paced: Bytes(4096), held, ..Totals::default() };
+    for wait_ms in [5, 20, 25, 6200] {
+        pacing.waits.record(Duration::from_millis(wait_ms));
+    }
     DeviceMetrics {
         name: name.into(),
         backlog: Some(Bytes::mib(60)),
@@ -27,6 +32,8 @@ fn device(name: &str) -> DeviceMetrics {
         is_stalled: false,
         stalls: 3,
         stalled: Duration::from_millis(7250),
+        is_pacing: true,
+        pacing,
     }
 }
 
@@ -80,6 +87,21 @@ fn every_figure_is_in_base_units() {
         r#"stalled{device="sda"} 0"#,
         r#"stalls_total{device="sda"} 3"#,
         r#"stall_seconds_total{device="sda"} 7.25"#,
+        r#"pacing{device="sda"} 1"#,
+        r#"floods_total{device="sda"} 2"#,
+        r#"paced_bytes_total{device="sda"} 4096"#,
+        r#"held_seconds_total{device="sda"} 9.5"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.005"} 1"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.01"} 1"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.025"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.05"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.1"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="0.25"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="1"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="5"} 3"#,
+        r#"neighbour_wait_seconds_bucket{device="sda",le="+Inf"} 4"#,
+        r#"neighbour_wait_seconds_sum{device="sda"} 6.25"#,
+        r#"neighbour_wait_seconds_count{device="sda"} 4"#,
     ];
     assert_eq!(samples, expected);
 }
@@ -114,7 +136,7 @@ fn a_scrape_gets_the_latest_snapshot_whole() -> Result<()> {
     let reply = ask(address, GET)?;
     let (header, body) = reply.split_once("\r\n\r\n").context("no body")?;
     assert!(header.contains(&format!("Content-Length: {}\r\n", body.len())));
-    assert!(body.ends_with("{device=\"dm-255\"} 7.25\n") && !body.contains("sda"));
+    assert!(body.ends_with("_count{device=\"dm-255\"} 4\n") && !body.contains("sda"));
     let taken = Exporter::start(Some(address), None).err().context("bound twice")?;
     assert_eq!(taken.to_string(), format!("cannot listen on {address}"));
     Ok(())
@@ -172,7 +194,7 @@ fn the_textfile_is_replaced_whole_and_readable_by_all() -> Result<()> {
     fs::write(&other, "kept")?;
     symlink(&other, path.with_extension("prom.unstall-new"))?;
     textfile::replace(&path, "next")?;
-    assert!(io::read_to_string(reader)?.ends_with("{device=\"sda\"} 7.25\n"));
+    assert!(io::read_to_string(reader)?.ends_with("_count{device=\"sda\"} 4\n"));
     assert_eq!([fs::read_to_string(path)?, fs::read_to_string(other)?], ["next", "kept"]);
     assert_eq!(fs::read_dir(&folder)?.count(), 2);
     Ok(())
