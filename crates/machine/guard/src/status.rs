@@ -1,8 +1,20 @@
 //! What guard is doing and has done, for `unstall status`.
 
+mod client;
+mod recorded;
+mod server;
+mod socket;
+#[cfg(test)]
+mod tests;
+mod view;
+
 use serde::{Deserialize, Serialize};
 use unstall_core::{Bytes, Rate};
 use unstall_flood::{Flood, Totals};
+
+pub use self::client::ask;
+pub use self::recorded::{Recorded, recorded, to_record};
+pub use self::server::StatusServer;
 
 /// A running guard at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
