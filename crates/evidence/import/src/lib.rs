@@ -22,6 +22,7 @@ mod tidy;
 use std::io::Read;
 use std::path::PathBuf;
 
+use unstall_recording::Flood;
 use unstall_timeline::Timeline;
 
 pub use error::{Error, Problem};
@@ -30,9 +31,19 @@ pub use stamp::Date;
 
 /// Reads files, folders and `-`, which is stdin.
 pub fn read(paths: &[PathBuf], options: &Options) -> Result<Timeline, Error> {
+    read_with_floods(paths, options).map(|(timeline, _)| timeline)
+}
+
+/// [`read`], and the floods that guard paced in any recordings, oldest first.
+#[doc(hidden)]
+pub fn read_with_floods(
+    paths: &[PathBuf],
+    options: &Options,
+) -> Result<(Timeline, Vec<Flood>), Error> {
     let mut store = sink::Store::new(options);
     files::read_all(paths, &mut store)?;
-    Ok(align::finish(store))
+    let floods = std::mem::take(&mut store.floods).into_vec();
+    Ok((align::finish(store), floods))
 }
 
 /// Reads one stream as if it were a file called `name`.

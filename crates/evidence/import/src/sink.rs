@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use unstall_recording::{Flood, Floods};
 use unstall_timeline::{
     Capture, Clock, Database, Event, Input, Machine, Note, Origin, System, Tick, Time, Timeline,
     What,
@@ -20,6 +21,8 @@ pub struct Store<'a> {
     pub timeline: Timeline,
     /// One for each input.
     pub states: Vec<State>,
+    /// What guard paced, which a timeline has no place for.
+    pub floods: Floods,
 }
 
 /// What is kept of an input until all have been read.
@@ -51,13 +54,18 @@ impl Slot {
 impl<'a> Store<'a> {
     /// An empty one.
     pub fn new(options: &'a Options) -> Self {
-        Self { options, timeline: Timeline::default(), states: Vec::new() }
+        Self {
+            options,
+            timeline: Timeline::default(),
+            states: Vec::new(),
+            floods: Floods::default(),
+        }
     }
 
     /// The sink of `slot`, at `line` of the file called `path`.
     pub fn sink<'s>(&'s mut self, path: &'s str, slot: &'s mut Slot, line: u64) -> Sink<'s> {
-        let Self { options, timeline, states } = self;
-        Sink { options, line, path, slot, timeline, states }
+        let Self { options, timeline, states, floods } = self;
+        Sink { options, line, path, slot, timeline, states, floods }
     }
 
     /// Remarks on an input as a whole.
@@ -77,6 +85,7 @@ pub struct Sink<'a> {
     slot: &'a mut Slot,
     timeline: &'a mut Timeline,
     states: &'a mut Vec<State>,
+    floods: &'a mut Floods,
 }
 
 impl Sink<'_> {
@@ -171,6 +180,11 @@ impl Sink<'_> {
     /// Adds the traffic between one client and one server.
     pub fn capture(&mut self, capture: Capture) {
         self.timeline.captures.push(capture);
+    }
+
+    /// Adds floods that guard paced.
+    pub fn floods(&mut self, floods: Vec<Flood>) {
+        self.floods.extend(floods);
     }
 
     /// Takes back this input's undated device errors up to `line`.

@@ -36,6 +36,7 @@ fn read(source: &mut dyn BufRead, sink: &mut Sink) -> Result<(), Problem> {
     if !damage.is_empty() {
         sink.note(format!("The recording is not whole: {damage}."));
     }
+    sink.floods(reader.into_floods());
     Ok(())
 }
 
