@@ -12,14 +12,18 @@ use unstall_core::{Bytes, parse_duration};
 use unstall_diagnose::{Finding, Severity, diagnose, figures};
 use unstall_import::{Date, DateOrder, Options, Zone};
 use unstall_report::{Layout, Report};
+use unstall_text::Clock;
 
 use crate::destination::Destination;
+use crate::floods::{self, Row};
 use crate::output;
 use crate::terminal;
 use crate::values::positive_size;
 
 const COLUMNS_MIN: usize = 40;
 const COLUMNS_MAX: usize = 100;
+/// Without `--all`.
+const FLOODS_MAX: usize = 5;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,7 +40,7 @@ pub struct Args {
     /// or folders of them; - is stdin
     #[arg(value_name = "FILE", required_unless_present = "prometheus")]
     files: Vec<PathBuf>,
-    /// Print every finding, input and note
+    /// Print every finding, input, note and flood
     #[arg(long)]
     all: bool,
     /// Print the results as JSON
@@ -130,7 +134,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let Assumptions { interval, unit, zone, date, date_order, max_size, page_size } =
         args.assumptions;
     let options = Options { interval, unit, zone, date, date_order, max_size, page_size };
-    let timeline = unstall_import::read(&args.files, &options)?;
+    let (timeline, floods) = unstall_import::read_with_floods(&args.files, &options)?;
+    let floods: Vec<_> = floods.into_iter().map(Row::recorded).collect();
+    let clock = Clock::new(timeline.machine.utc_offset_s);
     // Only now are the files inside folders known.
     outputs().try_for_each(|out| out.spare(timeline.inputs.iter().map(|i| Path::new(&i.path))))?;
 
@@ -144,13 +150,27 @@ pub fn main(args: Args) -> Result<ExitCode> {
             csv.write(|out| report.csv(out))?;
         }
         if args.json {
-            output::json(&report.json())?;
+            let mut document = report.json();
+            if !floods.is_empty() {
+                document["floods"] = floods.iter().map(|row| row.json(clock)).collect();
+            }
+            output::json(&document)?;
         } else if !is_stdout_taken {
-            io::stdout().write_all(report.text(layout(args.all)).as_bytes())?;
+            let text = report.text(layout(args.all)) + &floods_text(&floods, args.all, clock);
+            io::stdout().write_all(text.as_bytes())?;
         }
         Ok(())
     };
     output::conclude(write(), FailOn::exit_code(args.fail_on, &diagnosis.findings))
+}
+
+/// The section on what guard paced, if it paced anything.
+fn floods_text(floods: &[Row], is_full: bool, clock: Clock) -> String {
+    if floods.is_empty() {
+        return String::new();
+    }
+    let rows_max = if is_full { floods.len() } else { FLOODS_MAX };
+    format!("\nFloods that guard paced:\n{}", floods::table(floods, rows_max, "--all", clock))
 }
 
 /// What suits stdout.

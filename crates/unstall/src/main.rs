@@ -5,6 +5,7 @@ mod check;
 mod destination;
 mod drain;
 mod explain;
+mod floods;
 mod generate;
 mod guard;
 mod live;
@@ -18,6 +19,7 @@ mod serve;
 #[cfg(test)]
 mod shown;
 mod start;
+mod status;
 mod terminal;
 mod tune;
 mod undo;
@@ -54,6 +56,8 @@ enum Command {
     Tune(tune::Args),
     /// Keep watch, and fit each disk's limits to its speed
     Guard(guard::Args),
+    /// Show what guard is doing, and the floods that it has paced
+    Status(status::Args),
     /// Put back the settings that tune or guard changed
     Undo(undo::Args),
     /// Put a write-back cache in front of a disk, as an NBD device
@@ -95,6 +99,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::main(args),
         Command::Tune(args) => tune::main(args),
         Command::Guard(args) => guard::main(args),
+        Command::Status(args) => status::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Serve(args) => serve::main(args),
         Command::Bench(args) => bench::main(args),

@@ -11,6 +11,7 @@ Where to start:
   unstall run --share 50% -- pg_dump -f out shop # a backup hurts the database
   sudo unstall run -- dd if=os.img of=/dev/sdX   # write an image to an SD card
   unstall check                                  # how bad could the next stall be?
+  unstall status                                 # is guard running, and did it help?
 
 Only tune --apply, tune --measure, guard and undo change settings, and they take root.
 Sizes are binary, such as 64M. Times have a unit, such as 250ms, 2s or 10m.
@@ -26,7 +27,7 @@ pub fn hint(error: &clap::Error) -> Option<&'static str> {
     };
     match word.as_str() {
         "sync" | "flush" | "eject" => Some("to write out what is waiting: unstall drain [PATH]"),
-        "top" | "status" => Some("to see the backlog: unstall watch"),
+        "top" => Some("to see the backlog: unstall watch"),
         _ if error.get(ContextKind::SuggestedSubcommand).is_some() => None,
         _ => Some("to pace a command: unstall run -- CMD...; to read a file: unstall explain FILE"),
     }
