@@ -9,13 +9,14 @@
 //! limit(now, job)                        when the job's writers are to wait
 //! ```
 //!
-//! The drivers are `unstall-pace`, `unstall-writer` and the lab's simulation. `now` counts from any
+//! The drivers are `unstall-pace`, `unstall-flood`, `unstall-writer` and the lab's simulation. `now` counts from any
 //! fixed moment. The laws are in `unstall-core`, and every other number is in `tunables.rs`.
 //!
 //! This crate is internal to unstall. Its interface may change in any release.
 #![doc(hidden)]
 
 mod action;
+mod company;
 mod job;
 mod observation;
 mod pauses;
@@ -125,12 +126,16 @@ impl Controller {
             (Observation::Queue { is_quiet }, Method::Windows(windows)) => {
                 windows.pauses.saw_queue(now, is_quiet);
             }
+            (Observation::Neighbour, Method::Windows(windows)) => windows.company.saw(now),
             (Observation::Unanswered(bytes), Method::Rounds(rounds)) => rounds.unanswered = bytes,
             (Observation::Committed { bytes, has_failed }, Method::Rounds(rounds)) => {
                 rounds.committed(now, bytes, has_failed);
             }
             // Each method is only ever told the results of its own actions.
-            (Observation::Written(_) | Observation::Queue { .. }, Method::Rounds(_))
+            (
+                Observation::Written(_) | Observation::Queue { .. } | Observation::Neighbour,
+                Method::Rounds(_),
+            )
             | (Observation::Unanswered(_) | Observation::Committed { .. }, Method::Windows(_)) => {}
         }
     }

@@ -23,6 +23,8 @@ pub enum Observation {
         /// Whether the device has had nothing to do since the last look.
         is_quiet: bool,
     },
+    /// Somebody else has used the device, outside any window.
+    Neighbour,
     /// What an NFS server has been sent and has not answered, if the kernel can tell.
     Unanswered(Option<Bytes>),
     /// The result of [`Action::Commit`](crate::Action::Commit).
@@ -65,6 +67,16 @@ pub enum Holds {
     ShimAndKernel,
     /// The writers ask for their limit, and keep to it.
     Caller,
+    /// The driver can keep a file locked for as long as it likes. The writers did not ask for that,
+    /// so they wait early only if somebody else uses the device.
+    Lock,
+}
+
+impl Holds {
+    /// Whether the writers can be kept to their limit whatever the size of a window.
+    pub(crate) fn is_exact(self) -> bool {
+        matches!(self, Self::Caller | Self::Lock)
+    }
 }
 
 /// Why a backlog of less than a window may have to be written.

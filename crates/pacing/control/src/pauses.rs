@@ -20,6 +20,8 @@ pub struct Pauses {
     owed: Duration,
     /// When the present pause was last charged for, and the quiet looks in a row so far.
     present: Option<(Duration, u32)>,
+    /// The windows in a row during which somebody else used the device.
+    streak: u32,
     /// The time of all windows, and of those that somebody waited behind.
     busy: Duration,
     contended: Duration,
@@ -27,31 +29,43 @@ pub struct Pauses {
 
 impl Pauses {
     pub fn new(share: Option<Share>) -> Self {
-        let (owed, present, busy, contended) = Default::default();
-        Self { share, owed, present, busy, contended }
+        let (owed, present, streak, busy, contended) = Default::default();
+        Self { share, owed, present, streak, busy, contended }
+    }
+
+    /// Whether there is a share, and somebody who is busy enough to use it.
+    fn is_sharing(&self) -> bool {
+        self.share.is_some() && self.streak >= BUSY_STREAK_WINDOWS
     }
 
     /// How often to look at the queue, and how many quiet looks end a pause.
     fn polling(&self) -> (Duration, u32) {
-        match self.share {
-            Some(_) => (SHARE_POLL, SHARE_QUIET_POLLS),
-            None => (COURTESY_POLL, COURTESY_QUIET_POLLS),
+        match self.is_sharing() {
+            true => (SHARE_POLL.max(self.owed.mul_f64(SHARE_POLL_OWED_SHARE)), SHARE_QUIET_POLLS),
+            false => (COURTESY_POLL, COURTESY_QUIET_POLLS),
         }
     }
 
-    /// Notes a window that was `planned` to take one time and took `busy`.
+    /// Notes a window that was `planned` to take one time and took `busy`. One that `is_spare`
+    /// could have waited, so it comes after almost all that the neighbours want.
     pub fn after_window(
         &mut self,
         now: Duration,
         (planned, busy): (Duration, Duration),
         Neighbours { is_waiting, was_served }: Neighbours,
+        is_spare: bool,
     ) {
+        self.streak = if is_waiting || was_served { self.streak.saturating_add(1) } else { 0 };
         self.busy += busy;
         if is_waiting {
             self.contended += busy;
         }
         let (kept, saved, is_wanted) = match self.share {
-            Some(share) => (share.fraction(), SHARE_SAVED_WINDOWS, is_waiting || was_served),
+            Some(share) => {
+                let kept =
+                    if is_spare { SPARE_SHARE.min(share.fraction()) } else { share.fraction() };
+                (kept, SHARE_SAVED_WINDOWS, is_waiting || self.is_sharing())
+            }
             None => {
                 let is_wanted = is_waiting && planned < COURTESY_WINDOW_MAX;
                 (1.0 - COURTESY_SHARE, COURTESY_SAVED_WINDOWS, is_wanted)

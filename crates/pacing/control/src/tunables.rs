@@ -65,6 +65,17 @@ pub const SHORTFALL_TARGETS: f64 = 2.0;
 /// What a writer can put into memory before its file is found.
 pub const SHORTFALL_SLACK: Bytes = Bytes::mib(32);
 
+// Writers who did not ask.
+
+/// Their backlog while others use the device: all that a closing sync can then put in anyone's way.
+pub const COMPANY_WINDOWS: f64 = 3.0;
+/// Two uses of the device that are closer than this are one, such as a commit of the journal.
+pub const COMPANY_GAP_MIN: Duration = Duration::from_millis(150);
+/// Two that are further apart are the file system's own housekeeping, which comes every 5 s.
+pub const COMPANY_GAP_MAX: Duration = Duration::from_secs(3);
+/// How long others count as present after that.
+pub const COMPANY_MEMORY: Duration = Duration::from_secs(5);
+
 // Widening the window for the kernel hold.
 
 /// Windows to wait after a change, for its effect to show.
@@ -91,6 +102,13 @@ pub const COURTESY_QUIET_POLLS: u32 = 1;
 pub const SHARE_SAVED_WINDOWS: f64 = 2.0;
 /// How often to look at the queue under a share, whose pauses are long.
 pub const SHARE_POLL: Duration = Duration::from_millis(1);
+/// A very long pause is looked at only each time that this share of its rest has passed.
+pub const SHARE_POLL_OWED_SHARE: f64 = 1.0 / 32.0;
+/// A neighbour who is met in this many windows in a row is busy. Any other is done after one chain
+/// of requests, and waiting for more would only leave the device idle.
+pub const BUSY_STREAK_WINDOWS: u32 = 3;
+/// The share of a busy device that goes to trickling a database's own pages.
+pub const SPARE_SHARE: f64 = 0.02;
 /// Two quiet looks outlast a busy neighbour's thinking between two commits.
 pub const SHARE_QUIET_POLLS: u32 = 2;
 /// A pause of fewer looks than this would end before it could be of use.

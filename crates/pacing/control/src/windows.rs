@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use unstall_core::{BacklogLaw, Bytes, Pattern, Rate, Speed, WindowGoal, WindowLaw};
 
+use crate::company::Company;
 use crate::job::Jobs;
 use crate::pauses::Pauses;
 use crate::tunables::*;
@@ -19,6 +20,7 @@ pub struct Windows {
     backlog_law: BacklogLaw,
     window_law: WindowLaw,
     pub pauses: Pauses,
+    pub company: Company,
     /// The window that the driver is writing.
     ordered: Option<Ordered>,
     /// The last window of assumed size, and what may yet be added to it. That a large folio went
@@ -70,6 +72,7 @@ impl Windows {
             backlog_law: BacklogLaw::new(settings.backlog, settings.ceiling),
             window_law: WindowLaw::new(goal),
             pauses: Pauses::new(settings.share),
+            company: Company::default(),
             ordered: None,
             unconfirmed: None,
             sees_neighbours: false,
@@ -96,7 +99,16 @@ impl Windows {
     fn level(&self, now: Duration, jobs: &Jobs, id: JobId) -> Level {
         let (job, size) = (jobs.get(id), self.size());
         let pattern = job.pattern(now, self.settings.backlog);
-        let whole = self.backlog_law.allowed(self.settings.capped(self.speed()), size, pattern);
+        let speed = self.settings.capped(self.speed());
+        let whole = match (job.backlog.holds, pattern) {
+            (Holds::Lock, Pattern::Stream) if self.company.is_present(now) => {
+                size.scale(COMPANY_WINDOWS)
+            }
+            (Holds::Lock, Pattern::Stream) => speed
+                .map_or(Bytes::ZERO, |speed| speed.over(self.settings.backlog))
+                .min(self.settings.ceiling),
+            _ => self.backlog_law.allowed(speed, size, pattern),
+        };
         let allowed = jobs.part(id, whole).max(size.scale(JOB_WINDOWS_MIN));
         Level { backlog: job.unwritten(pattern), allowed, pattern }
     }
@@ -150,7 +162,7 @@ impl Windows {
         let (job, level, plain_size) = (jobs.get(id), self.level(now, jobs, id), self.size());
         let Backlog { has_open_file, holds, space, .. } = job.backlog;
         let is_escaping = has_open_file
-            && holds != Holds::Caller
+            && !holds.is_exact()
             && level.backlog > level.allowed + plain_size.scale(ESCAPE_WINDOWS);
         // Each moment that a rewriter waits, the disk writes data that is about to be replaced.
         let has_room = !level.is_full()
@@ -200,7 +212,12 @@ impl Windows {
         self.review_hold(ordered, jobs);
         self.sees_neighbours = written.neighbours.is_some();
         if let Some(neighbours) = written.neighbours.filter(|_| !ordered.is_chasing) {
-            self.pauses.after_window(now, (planned, written.time), neighbours);
+            if neighbours.is_waiting || neighbours.was_served {
+                self.company.saw(now);
+            }
+            let Backlog { holds, is_scattered, .. } = jobs.get(window.job).backlog;
+            let is_spare = holds == Holds::Lock && is_scattered;
+            self.pauses.after_window(now, (planned, written.time), neighbours, is_spare);
         }
         if let Some(rate) = self.settings.rate {
             self.not_before = ordered.at.saturating_add(rate.time_for(written.bytes));
@@ -230,7 +247,7 @@ impl Windows {
     fn review_hold(&self, Ordered { window, level, plain_size, .. }: Ordered, jobs: &mut Jobs) {
         let target = self.target(jobs, window.job);
         let Some(job) = jobs.get_mut(window.job) else { return };
-        if let Some(speed) = self.speed().filter(|_| job.backlog.holds != Holds::Caller) {
+        if let Some(speed) = self.speed().filter(|_| !job.backlog.holds.is_exact()) {
             let bound = target.max(level.allowed).scale(WIDENING_TOLERANCE);
             job.widening.record(level.backlog, bound, plain_size, self.window_law.size_max(speed));
         }
