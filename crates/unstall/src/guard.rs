@@ -17,9 +17,9 @@ Examples:
   unstall guard --dry-run
   sudo unstall guard --only removable   # sticks, cards and USB disks, as they appear
 
-It runs until it is stopped, and then puts every setting back.")]
+It runs until it is stopped, and then puts every setting back. `unstall status` shows its work.")]
 pub struct Args {
-    /// Change only the disk under PATH, or only removable disks; can be repeated
+    /// Guard only the disk under PATH, or only removable disks; can be repeated
     #[arg(long, value_name = "PATH|removable")]
     only: Vec<PathBuf>,
     /// The configuration [default: /etc/unstall/guard.toml, if it exists]
@@ -28,7 +28,7 @@ pub struct Args {
     /// Serve Prometheus metrics here, such as 127.0.0.1:9779
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// Log each decision, and change nothing
+    /// Log each decision, change nothing and hold nobody
     #[arg(long)]
     dry_run: bool,
     /// Where old values, speeds and the flight recording are kept
@@ -45,10 +45,16 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let options = Options { only: only.collect(), config, listen, dry_run, state_dir };
     let mut stops = Signals::new([SIGTERM, SIGINT, SIGQUIT])?;
     let mut reloads = Signals::new([SIGHUP])?;
-    let daemon = Daemon::start(crate::live::root()?, options)?;
+    let daemon = Daemon::start_with(crate::live::root()?, options, "/proc/self/exe".into())?;
     // A thread each, so that a file on a stalled disk cannot keep the guard from stopping.
     let (stopper, reloader) = (daemon.remote(), daemon.remote());
     thread::Builder::new().spawn(move || stops.forever().for_each(|_| stopper.stop()))?;
     thread::Builder::new().spawn(move || reloads.forever().for_each(|_| reloader.reload()))?;
     daemon.run().map(|()| ExitCode::SUCCESS)
+}
+
+/// The process in which guard paces floods.
+pub fn pacer() -> Result<ExitCode> {
+    unstall_flood::serve()?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -54,7 +54,7 @@ enum Command {
     Check(check::Args),
     /// Work out the right settings for a disk, and apply them if asked
     Tune(tune::Args),
-    /// Keep watch, and fit each disk's limits to its speed
+    /// Pace every flood on the machine, whoever writes it
     Guard(guard::Args),
     /// Show what guard is doing, and the floods that it has paced
     Status(status::Args),
@@ -66,6 +66,8 @@ enum Command {
     Bench(bench::Args),
     #[command(hide = true)]
     BenchHelper(bench::HelperArgs),
+    #[command(hide = true)]
+    GuardPacer,
     /// Write the man pages and the completions for bash, zsh and fish
     #[command(hide = true)]
     Generate(generate::Args),
@@ -100,6 +102,7 @@ fn main() -> ExitCode {
         Command::Tune(args) => tune::main(args),
         Command::Guard(args) => guard::main(args),
         Command::Status(args) => status::main(args),
+        Command::GuardPacer => guard::pacer(),
         Command::Undo(args) => undo::main(args),
         Command::Serve(args) => serve::main(args),
         Command::Bench(args) => bench::main(args),

@@ -9,6 +9,8 @@ pub mod clock;
 pub mod file;
 pub mod memory;
 pub mod mounts;
+#[doc(hidden)]
+pub mod peer;
 pub mod process;
 mod root;
 mod slot;

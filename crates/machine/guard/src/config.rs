@@ -10,17 +10,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde::Deserialize;
 use unstall_core::Bytes;
+use unstall_flood::Rule;
 use unstall_host::Root;
 use unstall_host::block::Disk;
 use unstall_text::printable;
 use unstall_timeline::DeviceInfo;
 
 pub use self::values::NamedWriter;
-use self::values::{Backlog, DeviceName, Latency};
+use self::values::{Backlog, DeviceName, Latency, Share};
 use crate::law::Policy;
 
 /// The file that is read if no other is named. It need not exist.
 pub const DEFAULT_PATH: &str = "/etc/unstall/guard.toml";
+const SHARE: &str = "50%";
 const SIZE_MAX: Bytes = Bytes::kib(64);
 
 /// What the administrator has asked for.
@@ -31,6 +33,8 @@ pub struct Config {
     latency: Option<Latency>,
     cap: Option<bool>,
     queue: Option<bool>,
+    pace: Option<bool>,
+    share: Option<Share>,
     /// Whether host-wide limits may be changed, on a kernel that cannot cap one device.
     pub host_limits: bool,
     /// Where to serve metrics.
@@ -43,9 +47,18 @@ pub struct Config {
     pub recording: bool,
     #[serde(rename = "device")]
     devices: Vec<Override>,
-    /// Whose writes are trickled.
+    /// Whose floods are paced, even on a device where others' are not.
     #[serde(rename = "writer")]
     pub writers: Vec<NamedWriter>,
+    exempt: Vec<NamedWriter>,
+}
+
+/// How the floods on one device are paced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Pacing {
+    pub is_on: bool,
+    /// A percentage, as it was written.
+    pub share: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -57,6 +70,8 @@ struct Override {
     latency: Option<Latency>,
     cap: Option<bool>,
     queue: Option<bool>,
+    pace: Option<bool>,
+    share: Option<Share>,
 }
 
 impl Default for Config {
@@ -66,12 +81,15 @@ impl Default for Config {
             latency: None,
             cap: None,
             queue: None,
+            pace: None,
+            share: None,
             host_limits: false,
             listen: None,
             textfile: None,
             recording: true,
             devices: Vec::new(),
             writers: Vec::new(),
+            exempt: Vec::new(),
         }
     }
 }
@@ -137,6 +155,28 @@ impl Config {
             };
         }
         (!is_ignored).then_some(policy)
+    }
+
+    /// How `device` is paced. One that is ignored is not.
+    pub(crate) fn pacing(&self, root: &Root, device: &DeviceInfo) -> Pacing {
+        let entries =
+            || self.devices.iter().rev().filter(|entry| names(root, &entry.name.0, device));
+        let share = entries().find_map(|entry| entry.share.as_ref()).or(self.share.as_ref());
+        Pacing {
+            is_on: entries().find_map(|entry| entry.pace).or(self.pace).unwrap_or(true)
+                && self.policy(root, device).is_some(),
+            share: share.map_or(SHARE, |share| &share.0).to_owned(),
+        }
+    }
+
+    /// The writers that are always paced, and those that never are.
+    pub(crate) fn rules(&self) -> [Vec<Rule>; 2] {
+        let rule = |writer: &NamedWriter| match writer.clone() {
+            NamedWriter::Program(name) => Rule::Program(name),
+            NamedWriter::Unit(name) => Rule::Unit(name),
+            NamedWriter::Cgroup(path) => Rule::Cgroup(path),
+        };
+        [&self.writers, &self.exempt].map(|writers| writers.iter().map(rule).collect())
     }
 }
 

@@ -3,14 +3,18 @@
 //! It reads only /proc and /sys. Whatever a stall can hold up has a thread of its own.
 
 mod flight;
+mod floods;
 mod hands;
 mod log;
 mod orders;
+mod pacer;
+mod pacing;
 mod place;
 mod start;
 mod ward;
 mod worker;
 
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::JoinHandle;
@@ -20,6 +24,7 @@ use anyhow::{Result, anyhow};
 use unstall_collect::Sampler;
 use unstall_core::{Bytes, Rate};
 use unstall_diagnose::StallDetector;
+use unstall_flood::DiskReport;
 use unstall_host::Root;
 use unstall_recording::Recorder;
 use unstall_text::{duration, printable};
@@ -37,7 +42,7 @@ use crate::config::Config;
 use crate::law::{Action, Decision, Policy};
 use crate::metrics::{Exporter, Snapshot};
 use crate::notify::Notifier;
-use crate::trickle::Trickler;
+use crate::status::StatusServer;
 
 const PERIOD_IDLE: Duration = Duration::from_secs(1);
 const PERIOD_BUSY: Duration = Duration::from_millis(500);
@@ -45,7 +50,7 @@ const PERIOD_BUSY: Duration = Duration::from_millis(500);
 const BUSY: Bytes = Bytes::mib(8);
 /// Nothing announces swap, a new container or a changed setting.
 const SURVEY_PERIOD: Duration = Duration::from_secs(30);
-/// How long the end waits for each thread that has only notes left to write.
+/// How long the start waits for the pacer, and the end for each thread that has only notes to write.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What other threads tell the control thread.
@@ -54,6 +59,7 @@ enum Event {
     Yielded(Id, Part, String),
     Failed(Id, Part, String),
     Gone,
+    Reported(io::Result<Vec<DiskReport>>),
     Reloaded(Result<Config>),
     Stop,
 }
@@ -66,7 +72,13 @@ pub struct Daemon {
     config: Config,
     /// The speed that the host's limits were fitted to.
     fitted: Option<Rate>,
-    trickler: Trickler,
+    /// `None` in a dry run, as is `status`.
+    pacer: Option<Worker<unstall_flood::Orders>>,
+    pacer_failure: Option<String>,
+    floods: floods::History,
+    status: Option<StatusServer>,
+    /// How many wards there have been.
+    serial: u64,
     notifier: Notifier,
     started: Instant,
     sampler: Sampler,
@@ -89,6 +101,15 @@ pub struct Daemon {
 impl Daemon {
     /// Guards until it is stopped, and then puts every setting back.
     pub fn run(mut self) -> Result<()> {
+        // Whether floods are paced decides the first cap, and belongs to being ready.
+        let patience = Instant::now() + PATIENCE;
+        while self.wards.iter().any(Ward::awaits_report) && self.pacer_failure.is_none() {
+            match self.events.1.recv_timeout(patience.saturating_duration_since(Instant::now())) {
+                Ok(Event::Stop) => return self.finish(),
+                Ok(event) => self.handle(event),
+                Err(_) => break,
+            }
+        }
         let mut due = Instant::now() + self.step();
         self.notifier.ready();
         while !self.hands.as_ref().is_some_and(JoinHandle::is_finished) {
@@ -121,6 +142,7 @@ impl Daemon {
                 self.ward(&id).into_iter().for_each(|ward| ward.missed(part));
             }
             Event::Gone => self.survey(),
+            Event::Reported(reports) => self.hear_pacer(reports),
             Event::Reloaded(config) => {
                 self.notifier.reloading();
                 match config {
@@ -179,15 +201,18 @@ impl Daemon {
         for place in places {
             let alone = Policy { cap: false, queue: false, ..Policy::default() };
             let policy = self.config.policy(&self.root, &place.device).unwrap_or(alone);
+            let pacing = self.config.pacing(&self.root, &place.device);
             if let Some(ward) = self.ward(&place.id) {
-                (ward.place, ward.policy) = (place, policy);
+                (ward.place, ward.policy, ward.pacing) = (place, policy, pacing);
                 continue;
             }
-            let ward = Ward::new(place, policy);
+            self.serial += 1;
+            let ward = Ward::new(self.serial, place, policy, pacing);
             self.log.say(ward.introduction(&self.root));
             self.wards.push(ward);
         }
         self.order(Order::Inspect);
+        self.direct_pacer();
     }
 
     /// Takes one sample and acts on it. Returns the time until the next.
@@ -215,8 +240,9 @@ impl Daemon {
             }
         }
         self.fit_host();
-        self.trickle(&tick);
+        self.direct_pacer();
         self.report(&tick);
+        self.publish_status(&tick);
         self.notifier.alive();
         if tick.host.backlog() >= Some(BUSY) { PERIOD_BUSY } else { PERIOD_IDLE }
     }
@@ -257,19 +283,6 @@ impl Daemon {
         self.fitted = Some(speed);
     }
 
-    fn trickle(&mut self, tick: &Tick) {
-        if self.options.dry_run {
-            return;
-        }
-        let is_allowed = |name: &str| {
-            let mut places = self.wards.iter().map(|ward| &ward.place);
-            self.scope.is_whole_host()
-                || places.any(|it| *it.device.name == *name && it.id.is_present(&self.root))
-        };
-        let lines = self.trickler.update(&self.config, tick, is_allowed);
-        lines.into_iter().for_each(|line| self.log.say(line));
-    }
-
     fn dry_mark(&self) -> &'static str {
         if self.options.dry_run { " (dry run)" } else { "" }
     }
@@ -295,12 +308,14 @@ impl Daemon {
         self.exporter.take_warning().into_iter().for_each(|line| self.log.say(line));
     }
 
-    fn finish(self) -> Result<()> {
+    fn finish(mut self) -> Result<()> {
         self.notifier.stopping();
+        self.pacer = None;
+        self.announce(Vec::new());
         self.order(Order::Finish);
         let restored = self.hands.map_or(Ok(Ok(())), JoinHandle::join);
         self.scribe.flush(PATIENCE);
-        worker::drop_within(PATIENCE, (self.trickler, self.recorder, self.exporter));
+        worker::drop_within(PATIENCE, (self.status, self.recorder, self.exporter));
         self.log.say("stopped");
         self.log.flush(PATIENCE);
         restored.map_err(|_| anyhow!("settings may be left changed; run `unstall undo`"))?

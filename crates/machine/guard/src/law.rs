@@ -1,5 +1,6 @@
 //! The control law: one [`Governor`] per device. It is pure: time goes in, decisions come out.
 
+mod backstop;
 mod cap;
 mod learn;
 #[cfg(test)]
@@ -10,10 +11,11 @@ mod tests;
 
 use std::time::Duration;
 
-use unstall_core::{Bytes, Rate};
+use unstall_core::{BacklogLaw, Bytes, Rate};
 use unstall_timeline::DeviceTick;
 use unstall_tune::Queue;
 
+use self::backstop::{Backstop, BackstopLaw};
 use self::cap::CapLaw;
 use self::learn::Learner;
 use self::queue::QueueLaw;
@@ -55,6 +57,8 @@ pub struct Observation<'a> {
     pub queue: Option<Queue>,
     /// Whether the disk seeks.
     pub seeks: bool,
+    /// If its floods are paced, the backlog that pacing leaves on purpose.
+    pub tolerated: Option<Bytes>,
 }
 
 /// Something to do to a device.
@@ -86,6 +90,7 @@ pub struct Decision {
 pub struct Governor {
     policy: Policy,
     learner: Learner,
+    backstop: BackstopLaw,
     cap: CapLaw,
     queue: QueueLaw,
 }
@@ -94,7 +99,8 @@ impl Governor {
     /// For a device that has neither cap nor short queue yet.
     pub fn new(policy: Policy, remembered: Option<Rate>) -> Self {
         let learner = Learner::new(remembered);
-        Self { policy, learner, cap: CapLaw::default(), queue: QueueLaw::default() }
+        let (backstop, cap, queue) = Default::default();
+        Self { policy, learner, backstop, cap, queue }
     }
 
     /// Aims at `policy` from the next step on, and keeps what was learned.
@@ -107,11 +113,20 @@ impl Governor {
         self.learner.speed()
     }
 
+    /// Whether the device needs no help, as it is fast and no time was asked for.
+    pub fn is_fast_enough(&self) -> bool {
+        self.learner.is_fast() && self.policy.backlog.or(self.policy.latency).is_none()
+    }
+
     /// Takes in an observation, and says what to do, in order. Mostly that is nothing.
     pub fn step(&mut self, seen: &Observation) -> Vec<Decision> {
         self.learner.observe(seen);
-        let cap = self.cap.step(&self.policy, &self.learner, seen);
-        let queue = self.queue.step(&self.policy, &self.learner, seen);
+        let target =
+            self.learner.speed_or_guess().over(self.policy.backlog.unwrap_or(BacklogLaw::TARGET));
+        let backstop = self.backstop.step(seen.now, seen.backlog(), seen.tolerated, target);
+        let cap = self.cap.step(&self.policy, backstop, &self.learner, seen);
+        let queue = self.policy.queue && backstop == Backstop::Close;
+        let queue = self.queue.step(&Policy { queue, ..self.policy }, &self.learner, seen);
         [cap, queue, self.learner.worth_storing(seen.now)].into_iter().flatten().collect()
     }
 }

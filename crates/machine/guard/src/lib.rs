@@ -1,4 +1,4 @@
-//! The daemon that keeps each device's backlog near a set time.
+//! The daemon that paces every flood, and keeps each device's backlog near a set time.
 
 pub mod config;
 mod daemon;
@@ -7,6 +7,5 @@ mod metrics;
 mod notify;
 #[doc(hidden)]
 pub mod status;
-mod trickle;
 
 pub use daemon::{Daemon, Only, Options, Remote};

@@ -13,6 +13,7 @@ use unstall_core::{Bytes, Rate};
 use unstall_flood::{Flood, Totals};
 
 pub use self::client::ask;
+pub(crate) use self::recorded::{FLIGHT_FILE, FLIGHT_RUN_DIR};
 pub use self::recorded::{Recorded, recorded, to_record};
 pub use self::server::StatusServer;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use unstall_core::Bytes;
+use unstall_core::{Bytes, Rate};
 
 /// The upper bounds of the buckets of [`Waits`].
 pub const WAIT_BOUNDS: [Duration; 8] = {
@@ -29,6 +29,12 @@ impl Waits {
         self.buckets[WAIT_BOUNDS.partition_point(|&bound| bound < wait)] += 1;
         self.total += wait;
         self.longest = self.longest.max(wait);
+    }
+
+    fn add(&mut self, more: &Self) {
+        self.buckets.iter_mut().zip(more.buckets).for_each(|(count, more)| *count += more);
+        self.total += more.total;
+        self.longest = self.longest.max(more.longest);
     }
 
     /// How many there were.
@@ -77,4 +83,33 @@ pub struct Totals {
     pub held: Duration,
     /// How long neighbours waited.
     pub waits: Waits,
+}
+
+impl Totals {
+    /// Adds what has been done since.
+    pub fn add(&mut self, more: &Self) {
+        self.floods += more.floods;
+        self.paced += more.paced;
+        self.held += more.held;
+        self.waits.add(&more.waits);
+    }
+}
+
+/// One driver's answer to its orders.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiskReport {
+    /// That of its assignment.
+    pub serial: u64,
+    /// Whether it is looking for floods.
+    pub is_watching: bool,
+    /// What it cannot do there, and why.
+    pub notes: Vec<String>,
+    /// What its windows have shown.
+    pub speed: Option<Rate>,
+    /// The backlog of files that are written in place, and are trickled on purpose without a hold.
+    pub tolerated: Bytes,
+    /// What was done since the last report.
+    pub totals: Totals,
+    /// The floods that have ended since then, and those that are going on.
+    pub floods: Vec<Flood>,
 }

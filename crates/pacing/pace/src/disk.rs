@@ -20,6 +20,7 @@ use crate::flush::{Flushed, Flusher};
 use crate::gates::Gates;
 use crate::presence::Presence;
 use crate::router::{DriverOutcome, Mailbox};
+use crate::turns::Turns;
 use crate::volume::Volume;
 use crate::{DeviceReport, Unpaced};
 
@@ -54,6 +55,7 @@ pub struct DiskDriver<'a> {
     gates: Gates<'a>,
     flusher: Flusher,
     presence: Presence,
+    turns: Turns,
     looks: Budget,
     recounts: Budget,
     /// What has passed the gates since the last recount, and not been found in a file yet.
@@ -80,6 +82,7 @@ impl<'a> DiskDriver<'a> {
             gates: Gates::new(context.shared()),
             flusher: Flusher::new(disk.and_then(Disk::meter)),
             presence: Presence::of(disk),
+            turns: Turns::on(disk),
             looks: Budget::default(),
             recounts: Budget::default(),
             unplaced: Bytes::ZERO,
@@ -132,7 +135,13 @@ impl<'a> DiskDriver<'a> {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Write(window) => self.write(window),
+            Action::Write(window) => {
+                // Guard's hold does better than the kernel hold, but knows nothing of a rate.
+                let holds_alone = !self.gates.is_empty() || self.context.options.rate.is_some();
+                self.turns.take(holds_alone, || self.files.close(false));
+                self.write(window);
+                self.turns.give_back();
+            }
             Action::Pause(length) => self.pause(length),
             Action::Rest(length) => {
                 self.close_files();

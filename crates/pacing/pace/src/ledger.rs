@@ -215,7 +215,7 @@ pub fn plausible(range: Range<u64>, position: Option<u64>, dirtied: Bytes) -> Ra
 ///
 /// The usual gap is the rest of a folio that went out with the last window. All after it is dirty,
 /// so the first count that meets dirt tells where the gap ends, and one more confirms it.
-fn gather(
+pub fn gather(
     within: Range<u64>,
     window: Bytes,
     count: impl Fn(Range<u64>) -> Bytes,

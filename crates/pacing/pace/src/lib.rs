@@ -22,13 +22,18 @@ mod router;
 mod scanner;
 mod session;
 mod shim;
+mod turns;
 mod volume;
 
-/// For the `unstall` command alone. These may change in any release.
+/// For the other crates of unstall alone. These may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::budget::Budget;
+    pub use crate::context::lock;
     pub use crate::ending::{Answer, FileSystem, Obstacle, Places};
+    pub use crate::ledger::gather;
     pub use crate::session::{Outcome, Session};
+    pub use crate::turns::{Message, address as turns_address};
 }
 
 use std::io;

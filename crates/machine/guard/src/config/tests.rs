@@ -26,7 +26,8 @@ fn the_example_changes_nothing_and_every_line_is_valid() {
     assert!(config.general().cap && config.general().queue);
     assert!(config.recording && !config.host_limits);
     assert!(config.listen.unwrap().ip().is_loopback());
-    assert_eq!((config.devices.len(), config.writers.len()), (3, 3));
+    assert_eq!((config.devices.len(), config.writers.len()), (3, 1));
+    assert_eq!(config.exempt.len(), 3);
 }
 
 #[test]
@@ -41,6 +42,8 @@ fn a_fault_is_named_with_its_line() {
         ("cap = true\nbaklog = '1s'", 2, "baklog"),
         ("\u{feff}\r\n\r\nbacklog = '0s'", 3, "from 100ms to 1h"),
         ("\nlatency = '1h'", 2, "from 1ms to 10s"),
+        ("\nshare = '0%'", 2, "from 1% to 100%"),
+        ("\n[[exempt]]\nprogram = 'a'\nunit = 'b'", 2, "one of"),
         ("\ncap = 'yes'", 2, "boolean"),
         ("cap = true\ncap = false", 2, "duplicate"),
         ("\nlisten = '9779'", 2, "a port"),
@@ -100,4 +103,23 @@ fn overrides_reach_their_device_alone() {
     assert_eq!(policy("sdb", "/scratch"), Some(rewritten));
     assert_eq!(policy("sdc", "/srv"), None);
     assert_eq!(policy("sdd", "/media"), Some(Policy { queue: false, ..general }));
+}
+
+#[test]
+fn pacing_is_on_at_half_unless_the_latest_entry_says_otherwise() {
+    let text = "share = '30%'
+        [[device]]\nname = 'sdb'\npace = false\nshare = '10%'
+        [[device]]\nname = '/b'\nshare = '80%'
+        [[device]]\nname = 'sdc'\nignore = true";
+    let root = tempfile::tempdir().unwrap();
+    let pacing = |text, name, point| {
+        let found =
+            Config::parse(text).unwrap().pacing(&Root::at(root.path()), &device(name, point));
+        (found.is_on, found.share)
+    };
+    assert_eq!(pacing("", "sda", "/"), (true, "50%".into()));
+    assert_eq!(pacing(text, "sda", "/"), (true, "30%".into()));
+    assert_eq!(pacing(text, "sdb", "/b"), (false, "80%".into()));
+    assert_eq!(pacing(text, "sdc", "/c"), (false, "30%".into()));
+    assert!(pacing("pace = false\n[[device]]\nname = 'sda'\npace = true", "sda", "/").0);
 }

@@ -20,6 +20,10 @@ pub struct Latency(pub Duration);
 #[serde(try_from = "String")]
 pub struct DeviceName(pub String);
 
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Share(pub String);
+
 /// A writer that the configuration names.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "WriterKeys")]
@@ -75,6 +79,15 @@ impl TryFrom<String> for Latency {
 
     fn try_from(text: String) -> Result<Self, String> {
         time(&text, "1ms", "10s").map(Self)
+    }
+}
+
+impl TryFrom<String> for Share {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse::<unstall_core::Share>().map_err(|error| error.to_string())?;
+        Ok(Self(text))
     }
 }
 

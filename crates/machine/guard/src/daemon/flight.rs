@@ -7,11 +7,10 @@ use unstall_settings::STATE_DIR;
 use unstall_timeline::Machine;
 
 use super::place::bottom;
+use crate::status::{FLIGHT_FILE, FLIGHT_RUN_DIR};
 
 /// Of both files together.
 pub const SIZE_MAX: Bytes = Bytes::mib(32);
-const FILE: &str = "flight.rec";
-const RUN_DIR: &str = "/run/unstall";
 
 /// In the state folder, unless that is the usual one and steady writes would wear out a card.
 pub fn default_path(machine: &Machine, state_dir: &Path) -> PathBuf {
@@ -21,7 +20,7 @@ pub fn default_path(machine: &Machine, state_dir: &Path) -> PathBuf {
         bottom(machine, device).iter().any(|disk| disk.name.starts_with("mmcblk"))
     });
     let is_usual = state_dir == Path::new(STATE_DIR);
-    if on_card && is_usual { Path::new(RUN_DIR) } else { state_dir }.join(FILE)
+    if on_card && is_usual { Path::new(FLIGHT_RUN_DIR) } else { state_dir }.join(FLIGHT_FILE)
 }
 
 #[cfg(test)]
@@ -41,7 +40,7 @@ mod tests {
             let machine = Machine { devices: devices.collect(), ..Machine::default() };
             default_path(&machine, Path::new(STATE_DIR))
         };
-        assert!(path(&[("mmcblk0", "/"), ("sda", "/home")]).starts_with(RUN_DIR));
+        assert!(path(&[("mmcblk0", "/"), ("sda", "/home")]).starts_with(FLIGHT_RUN_DIR));
         assert!(path(&[("mmcblk0", "/"), ("sda", "/var")]).starts_with(STATE_DIR));
     }
 }

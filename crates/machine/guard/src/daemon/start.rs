@@ -21,11 +21,11 @@ use super::log::Log;
 use super::orders::Orders;
 use super::place::{Only, Place, Scope};
 use super::worker::Worker;
-use super::{Daemon, Event, flight};
+use super::{Daemon, Event, flight, pacer};
 use crate::config::Config;
 use crate::metrics::Exporter;
 use crate::notify::Notifier;
-use crate::trickle::Trickler;
+use crate::status::StatusServer;
 
 const SPEEDS_WAITING_MAX: usize = 64;
 
@@ -64,7 +64,15 @@ impl Remote {
 
 impl Daemon {
     /// Binds the paths, and takes back what a killed guard has left. Nothing else changes yet.
+    ///
+    /// Floods are paced by a child process, which is the `unstall` that `PATH` leads to.
     pub fn start(root: Root, options: Options) -> Result<Self> {
+        Self::start_with(root, options, "unstall".into())
+    }
+
+    /// The same, with `program` as the `unstall` command.
+    #[doc(hidden)]
+    pub fn start_with(root: Root, options: Options, program: PathBuf) -> Result<Self> {
         let config = Config::load(options.config.as_deref())?;
         let scope = Scope::bind(&root, &options.only)?;
         let store = (!options.dry_run).then(|| lock(&root, &options.state_dir)).transpose()?;
@@ -75,6 +83,14 @@ impl Daemon {
         if let Some(address) = exporter.address() {
             log.say(format_args!("serving metrics on {address}"));
         }
+        let status = store.as_ref().and_then(|_| {
+            let server = StatusServer::start(&options.state_dir);
+            server
+                .map_err(|error| log.say(format_args!("`unstall status` will not work: {error}")))
+                .ok()
+        });
+        let may_pace = !options.dry_run && root.is_live();
+        let pacer = may_pace.then(|| pacer::start(program, events.0.clone())).transpose()?;
         let hands = store.map(|store| {
             let mut hands = Hands::new(root.clone(), store, log.clone(), events.0.clone());
             hands.restore_all().unwrap_or_else(|error| log.say(error));
@@ -110,7 +126,11 @@ impl Daemon {
             wards: Vec::new(),
             recorder: None,
             fitted: None,
-            trickler: Trickler::new(root.clone()),
+            pacer,
+            pacer_failure: None,
+            floods: Default::default(),
+            status,
+            serial: 0,
             notifier: Notifier::from_env(),
             config,
             root,

@@ -4,20 +4,31 @@ use std::time::Duration;
 
 use unstall_core::{Bytes, Rate};
 use unstall_diagnose::Stall;
+use unstall_flood::{Assignment, DiskReport, Totals};
 use unstall_host::Root;
 use unstall_text::printable;
-use unstall_timeline::{DeviceTick, Tick};
+use unstall_timeline::{DeviceKind, DeviceTick, Tick};
 use unstall_tune::Bdi;
 
 use super::orders::Part;
 use super::place::Place;
+use crate::config::{Config, Pacing};
 use crate::law::{Action, Decision, Governor, Observation, Policy};
 use crate::metrics::DeviceMetrics;
+use crate::status::{DeviceStatus, Mode};
 
 pub struct Ward {
     pub place: Place,
     /// As configured.
     pub policy: Policy,
+    pub pacing: Pacing,
+    /// Tells it from every earlier ward.
+    serial: u64,
+    /// The serial number under which its disk is given to the pacer, if it is.
+    pub driver: Option<u64>,
+    /// The latest from there.
+    report: Option<DiskReport>,
+    totals: Totals,
     governor: Governor,
     /// The settings that are in other hands.
     yielded: Vec<Part>,
@@ -30,11 +41,16 @@ pub struct Ward {
 }
 
 impl Ward {
-    pub fn new(place: Place, policy: Policy) -> Self {
+    pub fn new(serial: u64, place: Place, policy: Policy, pacing: Pacing) -> Self {
         Self {
             governor: Governor::new(policy, place.remembered),
             place,
             policy,
+            pacing,
+            serial,
+            driver: None,
+            report: None,
+            totals: Totals::default(),
             yielded: Vec::new(),
             cap: None,
             is_queue_short: false,
@@ -55,6 +71,9 @@ impl Ward {
         if let Some(mount) = self.place.device.mounts.first() {
             line += &format!(" {}", printable(&mount.point));
         }
+        if let Some(obstacle) = self.obstacle() {
+            line += &format!("; floods are not paced: {obstacle}");
+        }
         if !self.policy.cap && !self.policy.queue {
             return line + "; the configuration leaves its settings alone";
         }
@@ -65,6 +84,89 @@ impl Ward {
             line += &format!("; the queue is left alone: {obstacle}");
         }
         line
+    }
+
+    /// The block devices that its file systems are directly on.
+    fn disks(&self) -> Option<Vec<String>> {
+        let device = &self.place.device;
+        match device.kind {
+            DeviceKind::Btrfs => Some(device.members.iter().map(|it| it.to_string()).collect()),
+            DeviceKind::Network | DeviceKind::Fuse | DeviceKind::Other => None,
+            _ => Some(vec![device.name.to_string()]),
+        }
+    }
+
+    /// Why the pacer is not asked to pace every flood here.
+    fn obstacle(&self) -> Option<&'static str> {
+        if self.disks().is_none() {
+            Some("it is not a local disk")
+        } else if !self.pacing.is_on {
+            Some("the configuration turns that off")
+        } else {
+            self.governor.is_fast_enough().then_some("it is fast, and needs no pacing")
+        }
+    }
+
+    /// What the pacer is to do here, if anything.
+    pub fn assignment(&self, config: &Config) -> Option<Assignment> {
+        let ([named, exempt], paces_all) = (config.rules(), self.obstacle().is_none());
+        (paces_all || !named.is_empty()).then_some(Assignment {
+            serial: self.serial,
+            device: self.place.device.name.to_string(),
+            disks: self.disks()?,
+            paces_all,
+            backlog: self.policy.backlog,
+            latency: self.policy.latency,
+            share: self.pacing.share.clone(),
+            named,
+            exempt,
+        })
+    }
+
+    /// Takes in the pacer's report, and returns a line for each note that is new.
+    pub fn hear(&mut self, report: Option<&DiskReport>) -> Vec<String> {
+        let before = std::mem::replace(&mut self.report, report.cloned()).unwrap_or_default();
+        let Some(report) = report else { return Vec::new() };
+        self.totals.add(&report.totals);
+        let new = report.notes.iter().filter(|note| !before.notes.contains(note));
+        new.map(|note| format!("{}: {}", self.name(), printable(note))).collect()
+    }
+
+    pub fn awaits_report(&self) -> bool {
+        self.driver.is_some() && self.report.is_none()
+    }
+
+    /// The report, while every flood is paced.
+    fn paced(&self) -> Option<&DiskReport> {
+        self.report.as_ref().filter(|report| report.is_watching && self.obstacle().is_none())
+    }
+
+    fn is_pacing(&self) -> bool {
+        self.report.iter().flat_map(|report| &report.floods).any(|flood| !flood.is_over)
+    }
+
+    /// `failure` is why there is no pacer, if there is none.
+    pub fn status(&self, tick: &Tick, failure: Option<&str>) -> DeviceStatus {
+        let device = tick.device(&self.place.device.name);
+        let mode = match self.paced() {
+            _ if self.is_pacing() => Mode::Pacing,
+            Some(_) => Mode::Watching,
+            None if self.policy.cap || self.policy.queue => Mode::Backstop,
+            None => Mode::Off,
+        };
+        let obstacle = self.obstacle().or(failure).map(|why| format!("not paced: {why}"));
+        let notes = self.report.iter().flat_map(|report| report.notes.iter().cloned());
+        DeviceStatus {
+            name: self.place.device.name.to_string(),
+            mount: self.place.device.mounts.first().map(|mount| mount.point.clone()),
+            speed: self.speed().or(self.report.as_ref().and_then(|it| it.speed)),
+            backlog: device.and_then(|device| Some(device.backlog?.bytes)),
+            mode,
+            notes: obstacle.into_iter().chain(notes).collect(),
+            cap: self.cap,
+            is_queue_short: self.is_queue_short,
+            totals: self.totals.clone(),
+        }
     }
 
     pub fn speed(&self) -> Option<Rate> {
@@ -99,6 +201,7 @@ impl Ward {
             floor: self.place.floor,
             queue: self.place.queue.as_ref().ok().copied(),
             seeks: self.place.seeks,
+            tolerated: self.paced().map(|report| report.tolerated),
         });
         decisions.retain(|decision| {
             let part = match decision.action {
@@ -159,8 +262,8 @@ impl Ward {
             is_stalled,
             stalls: self.stalls,
             stalled: self.stalled,
-            is_pacing: false,
-            pacing: Default::default(),
+            is_pacing: self.is_pacing(),
+            pacing: self.totals.clone(),
         }
     }
 }

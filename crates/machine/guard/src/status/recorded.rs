@@ -61,7 +61,10 @@ pub fn recorded(state_dir: &Path) -> Recorded {
 
 fn read(path: &Path) -> Result<Vec<recording::Flood>, Error> {
     // Opening a pipe would wait for its writer.
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32)
+        .open(path)?;
     if !file.metadata()?.is_file() {
         return Err(Error::NotFile);
     }

@@ -13,9 +13,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use unstall_host::peer::Peer;
 use unstall_timeline::Time;
 
-use super::socket::{SOCKET, peer_uid, with_address};
+use super::socket::{SOCKET, with_address};
 use super::{Status, view};
 
 /// For a client to take a reply that is larger than the socket's buffer.
@@ -138,7 +139,7 @@ impl Client {
     fn new(stream: UnixStream, latest: &Latest) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let status = latest.lock().clone();
-        let reply = serde_json::to_vec(&view::seen_by(&status, peer_uid(&stream)?))?;
+        let reply = serde_json::to_vec(&view::seen_by(&status, Peer::of(&stream)?.uid))?;
         Ok(Self { stream, since: Instant::now(), reply, sent: 0 })
     }
 

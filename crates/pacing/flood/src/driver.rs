@@ -1,0 +1,436 @@
+//! The driver of one disk: it tells the controller about each flood, and carries out its actions.
+//!
+//! It is one loop that never waits for the disk, so that it can hold and release writers while a
+//! window is being written. Each file that is open, each batch of closed files and each client is a
+//! job of the controller's.
+
+mod finding;
+mod holding;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::PollFlags;
+use unstall_control::{self as control, Action, Amount, Controller, JobId, Observation, Settings};
+use unstall_core::{BacklogLaw, Bytes, Rate};
+use unstall_host::block::{Counters, Disk, Meter};
+use unstall_host::{Root, memory};
+use unstall_pace::internal::{Budget, lock};
+
+use crate::Assignment;
+use crate::closed::Batch;
+use crate::events::Handle;
+use crate::floods::{Floods, QUIET};
+use crate::pacer::{Mailbox, Services, wait_for};
+use crate::stream::{Stream, Surroundings, Verdict};
+use crate::turns::Turns;
+use crate::volumes::Volumes;
+use crate::window::{Content, Window};
+use crate::writers::{Exemptions, Group, Writers};
+
+/// Assumed of a disk until a window has been timed.
+const SPEED_GUESS: Rate = Rate::mib_per_s(32);
+/// How often the report is brought up to date, and what is old is forgotten.
+const TIDY_INTERVAL: Duration = Duration::from_millis(100);
+/// How soon to try again when a window could not be sent.
+const RETRY: Duration = Duration::from_millis(1);
+/// Connections are taken this often, however many there are.
+const ADMIT_INTERVAL: Duration = Duration::from_millis(10);
+
+enum Phase {
+    Idle,
+    /// With the time of the next look.
+    Writing(Window, Instant),
+    Pausing(Instant),
+    Resting(Instant),
+}
+
+pub struct Driver<'a> {
+    root: Root,
+    assignment: Assignment,
+    mailbox: &'a Mailbox,
+    services: Services,
+    controller: Controller,
+    epoch: Instant,
+    phase: Phase,
+    jobs: u32,
+    meters: Vec<Meter>,
+    /// The disk's counters at the last look, and when they were last seen idle or moving.
+    counters: (Counters, Instant),
+    volumes: Volumes,
+    writers: Writers,
+    surveys: Budget,
+    recounts: Budget,
+    streams: Vec<Stream>,
+    batches: Vec<Batch>,
+    /// The least that the machine has had dirty of late, and when.
+    dirty_low: Option<(Bytes, Instant)>,
+    /// Who has closed a file in each folder without flooding, and when.
+    visits: HashMap<Handle, (Group, Instant)>,
+    floods: Floods,
+    turns: io::Result<Turns>,
+    admitted_at: Instant,
+    held_at: Instant,
+    tidied_at: Instant,
+    /// What has turned out not to work here.
+    notes: Vec<String>,
+}
+
+impl<'a> Driver<'a> {
+    /// The error says why the disk cannot be paced.
+    pub fn new(
+        assignment: Assignment,
+        mailbox: &'a Mailbox,
+        services: Services,
+    ) -> Result<Self, String> {
+        let (root, now) = (Root::live(), Instant::now());
+        let meters = assignment.disks.iter().map(|name| Disk::named(&root, name)?.meter());
+        let meters: Vec<_> =
+            meters.collect::<Option<_>>().ok_or("it keeps no I/O statistics (queue/iostats)")?;
+        let ceiling =
+            memory::background_threshold(&root).map_or(Bytes::mib(256), |it| it.scale(0.5));
+        let settings = Settings {
+            backlog: assignment.backlog.unwrap_or(BacklogLaw::TARGET),
+            latency: assignment.latency,
+            share: Some(assignment.share.parse().map_err(|error| format!("{error}"))?),
+            ..Settings::new(ceiling)
+        };
+        let exemptions =
+            Exemptions { assignment: assignment.clone(), own: services.own, pacers: Vec::new() };
+        let no_hold = services.keeper.obstacle();
+        Ok(Self {
+            mailbox,
+            services,
+            controller: Controller::for_disk(settings),
+            epoch: now,
+            phase: Phase::Idle,
+            jobs: 0,
+            meters,
+            counters: (Counters::default(), now),
+            volumes: Volumes::on(root.clone(), assignment.disks.clone()),
+            writers: Writers::new(root.clone(), exemptions),
+            surveys: Budget::default(),
+            recounts: Budget::default(),
+            streams: Vec::new(),
+            batches: Vec::new(),
+            dirty_low: None,
+            visits: HashMap::new(),
+            floods: Floods::on(assignment.device.clone()),
+            turns: Turns::at(assignment.disks.first().ok_or("it has no block device")?),
+            admitted_at: now,
+            held_at: now,
+            tidied_at: now,
+            notes: Vec::from_iter(
+                no_hold.map(|error| format!("writers are not held: userfaultfd: {error}")),
+            ),
+            root,
+            assignment,
+        })
+    }
+
+    /// Until its assignment changes.
+    pub fn run(mut self) {
+        self.tidy(Instant::now());
+        loop {
+            let is_woken = self.wait();
+            if let Some(news) = is_woken.then(|| self.mailbox.news()).flatten() {
+                if news.is_dismissed {
+                    break;
+                }
+                if news.have_mounts_changed {
+                    self.volumes.refresh();
+                    self.tidy(Instant::now());
+                }
+                news.writers.into_iter().for_each(|pid| self.suspect(pid));
+            }
+            if is_woken {
+                self.hear_clients();
+            }
+            self.step();
+        }
+        self.floods.end_quiet(Instant::now());
+        self.publish(false);
+    }
+
+    fn step(&mut self) {
+        self.find();
+        if self.has_work() {
+            if self.services.keeper.permits() {
+                self.look();
+                self.weigh();
+                self.advance();
+                self.hold();
+            } else {
+                self.let_go();
+            }
+        }
+        let now = Instant::now();
+        if now >= self.tidied_at + TIDY_INTERVAL {
+            self.tidy(now);
+        }
+    }
+
+    fn clients(&self) -> impl Iterator<Item = &crate::turns::Client> {
+        self.turns.iter().flat_map(|turns| &turns.clients)
+    }
+
+    fn has_work(&self) -> bool {
+        !matches!(self.phase, Phase::Idle)
+            || !self.streams.is_empty()
+            || !self.batches.is_empty()
+            || self.clients().next().is_some()
+    }
+
+    /// Sleeps until there is something to do. True if another thread or process has ended that.
+    fn wait(&self) -> bool {
+        let now = Instant::now();
+        let phase = match self.phase {
+            Phase::Idle => None,
+            Phase::Writing(_, until) | Phase::Pausing(until) | Phase::Resting(until) => Some(until),
+        };
+        let (survey, admit) = (now + self.until_survey(), self.admitted_at + ADMIT_INTERVAL);
+        let is_untidy = self.has_work() || !self.floods.is_empty();
+        let times = [
+            phase,
+            self.next_check_of_folders(now),
+            (survey > now || self.writers.are_watched()).then_some(survey),
+            (admit > now).then_some(admit),
+            is_untidy.then(|| self.tidied_at + TIDY_INTERVAL),
+        ];
+        let looks = self.streams.iter().filter_map(|stream| stream.next_look(now));
+        let until = times.into_iter().flatten().chain(looks).min();
+
+        let events = self.volumes.iter().flat_map(|it| &it.events).filter(|_| survey <= now);
+        let listener = self.turns.iter().filter(|_| admit <= now).map(Turns::listener);
+        let sources = (events.map(AsFd::as_fd).chain(listener))
+            .chain(self.turns.iter().flat_map(Turns::sockets))
+            .chain([self.mailbox.bell.as_fd()]);
+        wait_for(sources.map(|it| (it, PollFlags::IN)), until.map(|until| until - now))
+    }
+
+    fn clock(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        self.controller.observe(self.clock(), observation);
+    }
+
+    fn new_job(&mut self) -> JobId {
+        self.jobs = self.jobs.wrapping_add(1);
+        JobId(self.jobs)
+    }
+
+    fn speed(&self) -> Rate {
+        self.controller.speed().unwrap_or(SPEED_GUESS)
+    }
+
+    /// The backlog to stay under, in bytes.
+    fn target(&self) -> Bytes {
+        self.speed().over(self.assignment.backlog.unwrap_or(BacklogLaw::TARGET))
+    }
+
+    fn read_counters(&mut self) -> Counters {
+        let add = |sum: Counters, it: Counters| Counters {
+            reads: sum.reads + it.reads,
+            writes: sum.writes + it.writes,
+            written: sum.written + it.written,
+            in_flight: sum.in_flight + it.in_flight,
+        };
+        let now = self.meters.iter().filter_map(Meter::read).fold(Counters::default(), add);
+        let (then, moved_at) = self.counters;
+        let has_moved = now.in_flight == 0
+            || then.in_flight == 0
+            || (now.reads, now.writes) != (then.reads, then.writes);
+        self.counters = (now, if has_moved { Instant::now() } else { moved_at });
+        now
+    }
+
+    fn hear_clients(&mut self) {
+        let (Ok(turns), jobs) = (&mut self.turns, &mut self.jobs) else { return };
+        let (now, count) = (Instant::now(), *jobs);
+        if now >= self.admitted_at + ADMIT_INTERVAL {
+            turns.admit(|| {
+                *jobs = jobs.wrapping_add(1);
+                JobId(*jobs)
+            });
+        }
+        if *jobs != count {
+            self.admitted_at = now;
+        }
+        let (left, pacers) = (turns.listen(), turns.pacers());
+        left.into_iter().for_each(|job| self.observe(Observation::Left(job)));
+        if self.writers.set_pacers(pacers) {
+            self.leave_spared();
+        }
+    }
+
+    /// Sees to the window or the pause that is under way, and begins the next.
+    fn advance(&mut self) {
+        let now = Instant::now();
+        match std::mem::replace(&mut self.phase, Phase::Idle) {
+            Phase::Writing(window, look_at) => {
+                let is_turn = window.content == Content::Turn;
+                let is_given_back =
+                    is_turn && !self.turns.as_ref().is_ok_and(|it| it.is_using_turn(window.job));
+                if !is_given_back && now < look_at {
+                    self.phase = Phase::Writing(window, look_at);
+                } else if is_given_back || self.is_done(&window) {
+                    self.retire(&window);
+                } else {
+                    let look_at = window.next_look(now);
+                    self.phase = Phase::Writing(window, look_at);
+                }
+            }
+            Phase::Pausing(until) if now >= until => {
+                let (before, counters) = (self.counters.0, self.read_counters());
+                self.observe(Observation::Queue {
+                    is_quiet: counters.in_flight == 0 && counters == before,
+                });
+            }
+            Phase::Resting(until) if now >= until => {}
+            phase => self.phase = phase,
+        }
+        let backlogs = self.backlogs();
+        backlogs.iter().for_each(|&backlog| self.observe(backlog));
+        if let (Phase::Idle, Some(&last)) = (&self.phase, backlogs.last()) {
+            self.phase = match self.controller.step(self.clock(), last) {
+                Action::Write(window) => self.send(window).unwrap_or(Phase::Resting(now + RETRY)),
+                Action::Pause(length) => Phase::Pausing(now + length),
+                Action::Rest(length) => Phase::Resting(now + length),
+                // Only the controller of an NFS mount asks for the last three.
+                Action::Idle | Action::Send(..) | Action::AwaitAnswers | Action::Commit => {
+                    Phase::Idle
+                }
+            };
+        }
+    }
+
+    fn is_done(&mut self, window: &Window) -> bool {
+        let around =
+            Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
+        let stream = self.streams.iter_mut().find(|stream| stream.job == window.job);
+        let is_in_flight = match (&window.content, stream) {
+            (Content::Range(range), Some(stream)) => stream.is_in_flight(&around, range),
+            _ => None,
+        };
+        is_in_flight
+            .map_or_else(|| window.seems_done(Instant::now(), self.read_counters()), |it| !it)
+    }
+
+    fn send(&mut self, control::Window { job, size, .. }: control::Window) -> Option<Phase> {
+        let (before, began) = (self.read_counters(), Instant::now());
+        let around =
+            Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
+        let (content, bytes) =
+            if let Some(stream) = self.streams.iter_mut().find(|it| it.job == job) {
+                stream.send(&around, size).map(|(range, bytes)| (Content::Range(range), bytes))?
+            } else if self.turns.as_mut().is_ok_and(|turns| turns.grant(job)) {
+                (Content::Turn, size)
+            } else {
+                (Content::Files, self.send_batch(job, size).filter(|&bytes| bytes > Bytes::ZERO)?)
+            };
+        let window = Window {
+            job,
+            content,
+            bytes,
+            expected: self.controller.time_for(bytes),
+            began,
+            before,
+        };
+        let look_at = window.next_look(Instant::now());
+        Some(Phase::Writing(window, look_at))
+    }
+
+    fn send_batch(&mut self, job: JobId, size: Bytes) -> Option<Bytes> {
+        // A file that has been opened again may have a lease by now.
+        self.hear_events(Instant::now());
+        let batch = self.batches.iter_mut().find(|batch| batch.job == job)?;
+        let leases = self.services.leases.after(batch.next_opened_at()?)?;
+        let (volume, group) = (batch.volume, batch.writer.group);
+        let top = self.volumes.get(volume)?.open().ok()?;
+        let is_anchored = || self.volumes.is_anchored(volume);
+        Some(batch.send(&top, (size, &leases), is_anchored, |pid, name| {
+            self.floods.add_file(group, pid, name)
+        }))
+    }
+
+    fn retire(&mut self, window: &Window) {
+        let (counters, now) = (self.read_counters(), Instant::now());
+        let mut written = window.result(now, counters);
+        let was_taken = written.bytes >= window.bytes.scale(0.5);
+        let stream = self.streams.iter_mut().find(|stream| stream.job == window.job);
+        if let (Some(stream), Content::Range(range)) = (stream, &window.content) {
+            stream.written(now, range, was_taken);
+            self.floods.add_window(now, stream.writer.group, &written);
+        } else if let Some(batch) = self.batches.iter_mut().find(|batch| batch.job == window.job) {
+            if written.bytes < window.bytes.scale(0.125) {
+                batch.was_clean();
+            }
+            self.floods.add_window(now, batch.writer.group, &written);
+        } else {
+            // A client could make the disk look as slow as it likes.
+            written.amount = Amount::Failed;
+        }
+        self.observe(Observation::Written(written));
+    }
+
+    fn tidy(&mut self, now: Instant) {
+        self.tidied_at = now;
+        if matches!(self.phase, Phase::Idle) {
+            let (before, counters) = (self.counters.0, self.read_counters());
+            if counters != before {
+                self.observe(Observation::Neighbour);
+            }
+        }
+        if let (Err(_), Some(disk)) = (&self.turns, self.assignment.disks.first()) {
+            self.turns = Turns::at(disk);
+        }
+        if let Some(moment) =
+            now.checked_sub(QUIET).filter(|_| !matches!(self.phase, Phase::Writing(..)))
+        {
+            self.floods.end_quiet(moment);
+        }
+        self.forget_old(now);
+        self.publish(true);
+    }
+
+    fn publish(&mut self, is_on: bool) {
+        let (now, speed, target) = (Instant::now(), self.speed(), self.target());
+        let is_tolerated = |stream: &&Stream| {
+            matches!(
+                stream.conduct.verdict(now, speed, target),
+                Verdict::Rewritten | Verdict::Scattered
+            )
+        };
+        let blind = self
+            .volumes
+            .iter()
+            .filter_map(|it| Some((&it.mount.fs_type, it.events.as_ref().err()?)));
+        let mut notes: Vec<_> = blind
+            .map(|(kind, error)| {
+                format!("on {kind}, only large files are paced, and late: fanotify: {error}")
+            })
+            .collect();
+        *lock(&self.mailbox.lacks_events) = !notes.is_empty();
+        notes.dedup();
+        notes.extend(self.notes.iter().cloned());
+        notes.extend(
+            self.turns
+                .as_ref()
+                .err()
+                .map(|error| format!("`unstall run` cannot take turns: {error}")),
+        );
+        let is_watching = is_on && self.volumes.iter().next().is_some();
+        if is_on && !is_watching {
+            notes.push("it has no file system whose write-back can be steered".into());
+        }
+        let mut report = lock(&self.mailbox.report);
+        (report.is_watching, report.notes, report.speed) =
+            (is_watching, notes, self.controller.speed());
+        report.tolerated = self.streams.iter().filter(is_tolerated).map(Stream::backlog).sum();
+        self.floods.report(&mut report);
+    }
+}

@@ -1,0 +1,329 @@
+//! From events to floods: which files are looked at, and when one counts as a flood.
+
+use std::time::{Duration, Instant};
+
+use unstall_control::Observation;
+use unstall_core::Bytes;
+use unstall_host::DeviceNumber;
+use unstall_host::file::Status;
+use unstall_host::memory::Unwritten;
+use unstall_host::process::Descriptor;
+use unstall_host::storage::Storage;
+
+use super::Driver;
+use crate::closed::Batch;
+use crate::events::{Event, Handle};
+use crate::floods::QUIET;
+use crate::stream::{LOOK_MIN, NEW, Reach, Stream, Surroundings};
+use crate::writers::{Group, Identity};
+
+/// A flood begins with this much backlog, or with the next if that is more.
+const ONSET: Bytes = Bytes::mib(4);
+const ONSET_TIME: Duration = Duration::from_millis(50);
+/// Once it has begun, each further file of its writers joins it at this much.
+const JOINING: Bytes = Bytes::kib(512);
+/// Open files and batches that are followed at once. The rest is left to the backstop.
+const STREAMS_MAX: usize = 128;
+const BATCHES_MAX: usize = 64;
+/// Closed files that are remembered in all.
+const FILES_MAX: usize = 32_768;
+const VISITS_MAX: usize = 4096;
+/// Hearing events and reading accounts takes one part in this many of a core, at most this often.
+const SURVEY: (u32, Duration) = (100, Duration::from_millis(1));
+/// The same while a flood may be moving on to its next file.
+const SURVEY_IN_FLOOD: (u32, Duration) = (5, LOOK_MIN);
+/// However costly that is, a writer gets no longer a start.
+const SURVEY_INTERVAL_MAX: Duration = Duration::from_millis(20);
+/// Counting whole files takes one part in this many of a core, at most this often.
+const RECOUNT: (u32, Duration) = (200, Duration::from_millis(50));
+
+impl Driver<'_> {
+    fn onset(&self, group: Group) -> Bytes {
+        if self.floods.has(group) { JOINING } else { ONSET.max(self.speed().over(ONSET_TIME)) }
+    }
+
+    pub(super) fn until_survey(&self) -> Duration {
+        let is_in_flood = self.batches.iter().any(|batch| self.floods.has(batch.writer.group));
+        let (parts, interval) = if is_in_flood { SURVEY_IN_FLOOD } else { SURVEY };
+        self.surveys
+            .wait(parts, interval)
+            .min(SURVEY_INTERVAL_MAX - self.surveys.age().min(SURVEY_INTERVAL_MAX))
+    }
+
+    /// Hears the events, and lists the files of whoever writes much.
+    pub(super) fn find(&mut self) {
+        if !self.until_survey().is_zero() {
+            return;
+        }
+        let (now, mut surveys) = (Instant::now(), std::mem::take(&mut self.surveys));
+        if !self.hear_events(now) && !self.writers.are_watched() {
+            self.surveys = surveys;
+            return;
+        }
+        surveys.spend(|| {
+            let mut found = Vec::new();
+            self.writers.survey(now, |writer, may_list| {
+                self.streams
+                    .iter_mut()
+                    .filter(|it| it.writer.pid == writer.pid)
+                    .for_each(Stream::stir);
+                let descriptors = may_list.then(|| Descriptor::writable(&self.root, writer.pid));
+                for descriptor in descriptors.into_iter().flatten() {
+                    let place = self.volumes.under(writer.pid, &descriptor.link(&self.root));
+                    found.extend(place.map(|place| (writer.clone(), descriptor, place)));
+                }
+            });
+            for (writer, descriptor, place) in found {
+                let status = Status::at(&descriptor.link(&self.root));
+                self.follow(writer, status, Reach::Descriptor(descriptor), place);
+            }
+        });
+        self.surveys = surveys;
+    }
+
+    /// Notes a process that has written much, perhaps to this disk.
+    pub(super) fn suspect(&mut self, pid: u32) {
+        self.writers.suspect(Instant::now(), pid);
+    }
+
+    /// False if there were none.
+    pub(super) fn hear_events(&mut self, now: Instant) -> bool {
+        let read = self
+            .volumes
+            .iter()
+            .filter_map(|it| Some((it.mount.device, it.events.as_ref().ok()?.read())));
+        let all: Vec<_> = read.filter(|(_, events)| !events.is_empty()).collect();
+        let has_heard = !all.is_empty();
+        for (volume, events) in all {
+            events.into_iter().for_each(|event| self.hear(now, volume, event));
+        }
+        has_heard
+    }
+
+    fn hear(&mut self, now: Instant, volume: DeviceNumber, event: Event) {
+        if event.is_overflow() || (event.has_opened() && event.pid != std::process::id()) {
+            self.batches.iter_mut().for_each(|batch| batch.opened(now, event.file.as_ref()));
+        }
+        let writer =
+            event.has_written().then(|| self.writers.note(now, event.pid, event.has_created()));
+        let (Some(writer), Some(file)) = (writer.flatten().cloned(), event.file.clone()) else {
+            return;
+        };
+        if writer.group == Group::Kernel && !writer.is_spared {
+            return self.hear_kernel(now, volume, writer, file);
+        }
+        if !event.has_closed() {
+            return;
+        }
+        if let Some(folder) = event.folder.clone().filter(|_| self.visits.len() < VISITS_MAX)
+            && (writer.is_spared || (writer.group != Group::Gone && !self.floods.has(writer.group)))
+        {
+            self.visits
+                .insert(folder, (if writer.is_spared { Group::Kernel } else { writer.group }, now));
+        }
+        if writer.is_spared || self.batches.iter().map(Batch::len).sum::<usize>() >= FILES_MAX {
+            return;
+        }
+        let is_its = |batch: &Batch| batch.volume == volume && batch.writer.group == writer.group;
+        if !self.batches.iter().any(is_its) && self.batches.len() < BATCHES_MAX {
+            let job = self.new_job();
+            self.batches.push(Batch::new(job, volume, writer.clone(), now));
+        }
+        if let Some(batch) = self.batches.iter_mut().find(|batch| is_its(batch)) {
+            batch.add(now, &writer, file, event.folder);
+        }
+    }
+
+    fn hear_kernel(&mut self, now: Instant, volume: DeviceNumber, writer: Identity, file: Handle) {
+        for stream in self.streams.iter_mut().filter(|it| it.volume == volume && !it.is_gone) {
+            if let Reach::Handle { handle, heard_at, .. } = &mut stream.reach
+                && *handle == file
+            {
+                *heard_at = now;
+                return;
+            }
+        }
+        if self.is_piling_up(now) && self.services.keeper.permits() {
+            let place = self.volumes.get(volume).and_then(|it| file.locate(&it.open().ok()?).ok());
+            let reach = Reach::Handle { handle: file, found_at: now, heard_at: now };
+            self.follow(writer, place.and_then(Status::of), reach, (volume, Storage::Block));
+        }
+    }
+
+    /// Starts to follow an open file, if it is large enough to matter.
+    fn follow(
+        &mut self,
+        writer: Identity,
+        status: Option<Status>,
+        reach: Reach,
+        place: (DeviceNumber, Storage),
+    ) {
+        let Some(Status { id, .. }) = status.filter(|it| it.size >= Some(JOINING.0)) else {
+            return;
+        };
+        if self.streams.iter().any(|stream| stream.id == id && !stream.is_gone) {
+            return;
+        }
+        let is_full = self.streams.len() >= STREAMS_MAX;
+        self.drop_streams(|stream| stream.id == id || (is_full && stream.is_gone));
+        if self.streams.len() < STREAMS_MAX {
+            let job = self.new_job();
+            self.streams.push(Stream::new(job, writer, id, reach, place));
+        }
+    }
+
+    /// Whether the machine's dirty data has grown lately. Until it has, no closed file is touched.
+    fn is_piling_up(&mut self, now: Instant) -> bool {
+        let Ok(Unwritten { dirty, .. }) = Unwritten::read(&self.root) else { return false };
+        let low = self.dirty_low.filter(|&(low, at)| low <= dirty && now < at + NEW);
+        dirty - self.dirty_low.insert(low.unwrap_or((dirty, now))).0 >= ONSET.scale(0.5)
+    }
+
+    /// Looks at the open files that are due, and notes those that have become floods.
+    pub(super) fn look(&mut self) {
+        let (now, clock) = (Instant::now(), self.clock());
+        let live = self.streams.iter().filter(|it| !it.is_gone && now >= it.counted_at + RECOUNT.1);
+        let stalest = live.min_by_key(|it| it.counted_at).map(|it| it.job);
+        let to_recount = stalest.filter(|_| self.recounts.is_due(RECOUNT.0, Duration::ZERO));
+        for at in 0..self.streams.len() {
+            let (stream, onset) = (&self.streams[at], self.onset(self.streams[at].writer.group));
+            let mark = if stream.is_flood {
+                self.controller.limit(clock, stream.job).allowed
+            } else {
+                onset
+            };
+            let around =
+                Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
+            let stream = &mut self.streams[at];
+            if to_recount == Some(stream.job) {
+                self.recounts.spend(|| stream.look(&around, true, mark));
+            } else if stream.next_look(now) == Some(now) {
+                stream.look(&around, false, mark);
+            } else {
+                continue;
+            }
+            if !self.streams[at].is_flood && self.due(&self.streams[at]) >= onset {
+                let stream = &mut self.streams[at];
+                stream.is_flood = true;
+                self.floods.begin(&self.root, now, &stream.writer);
+                self.floods
+                    .add_file(stream.writer.group, stream.writer.pid, || stream.name(&self.root));
+            }
+        }
+    }
+
+    /// What is to be written of a file. Scattered files keep the target between them, since their
+    /// pages are often dirtied again.
+    pub(super) fn due(&self, stream: &Stream) -> Bytes {
+        if !stream.conduct.is_scattered() {
+            return stream.backlog();
+        }
+        let scattered = self.streams.iter().filter(|it| it.conduct.is_scattered());
+        let all: Bytes = scattered.map(Stream::backlog).sum();
+        stream.backlog().scale((all - self.target()).0 as f64 / all.0.max(1) as f64)
+    }
+
+    /// Weighs the files that have been closed, and notes the batches that have become floods.
+    pub(super) fn weigh(&mut self) {
+        let now = Instant::now();
+        let is_news = |it: &Batch| it.has_unweighed() && it.heard_at > self.held_at;
+        let is_piling_up =
+            self.batches.iter().any(|it| is_news(it) && !self.floods.has(it.writer.group))
+                && self.is_piling_up(now);
+        for at in 0..self.batches.len() {
+            let onset = self.onset(self.batches[at].writer.group);
+            let batch = &mut self.batches[at];
+            let is_wanted = match self.floods.has(batch.writer.group) {
+                true => batch.len() > 0,
+                false => is_piling_up && batch.has_unweighed(),
+            };
+            batch.is_reachable = is_wanted
+                && (self.volumes.is_anchored(batch.volume)
+                    || batch.is_at_work(&self.root)
+                    || self.volumes.find_anchor(batch.volume, || self.writers.recent()));
+            let begins = |batch: &Batch| !batch.is_flood && batch.backlog() >= onset;
+            let Some(volume) = self.volumes.get_mut(batch.volume).filter(|_| batch.is_reachable)
+            else {
+                continue;
+            };
+            let Some(Ok(top)) = (batch.has_unweighed() || begins(batch)).then(|| volume.open())
+            else {
+                continue;
+            };
+            let known =
+                |id| self.streams.iter().find(|it| it.id == id).map(|it| it.conduct.cursor());
+            batch.weigh(&top, known);
+            if begins(batch) && volume.events.as_mut().is_ok_and(|it| it.hear_opens(&top).is_ok()) {
+                batch.is_flood = true;
+                batch.opened(Instant::now(), None);
+                self.floods.begin(&self.root, now, &batch.writer);
+            }
+        }
+    }
+
+    fn drop_streams(&mut self, is_meant: impl Fn(&Stream) -> bool) {
+        let jobs: Vec<_> =
+            self.streams.extract_if(.., |it| is_meant(it)).map(|it| it.job).collect();
+        jobs.into_iter().for_each(|job| self.observe(Observation::Left(job)));
+    }
+
+    fn drop_batches(&mut self, is_meant: impl Fn(&Batch) -> bool) {
+        let jobs: Vec<_> =
+            self.batches.extract_if(.., |it| is_meant(it)).map(|it| it.job).collect();
+        jobs.into_iter().for_each(|job| self.observe(Observation::Left(job)));
+    }
+
+    /// Drops the files of writers that have come to be spared.
+    pub(super) fn leave_spared(&mut self) {
+        let writers = self
+            .streams
+            .iter()
+            .map(|it| &it.writer)
+            .chain(self.batches.iter().map(|it| &it.writer));
+        let spared: Vec<_> =
+            writers.map(|it| it.pid).filter(|&pid| self.writers.identify(pid).is_spared).collect();
+        self.drop_streams(|stream| spared.contains(&stream.writer.pid));
+        self.drop_batches(|batch| spared.contains(&batch.writer.pid));
+    }
+
+    /// Drops every file and every client, as when guard is stopped.
+    pub(super) fn let_go(&mut self) {
+        self.drop_streams(|_| true);
+        self.drop_batches(|_| true);
+        let clients =
+            self.turns.as_mut().map(|it| std::mem::take(&mut it.clients)).unwrap_or_default();
+        clients.iter().for_each(|client| self.observe(Observation::Left(client.job)));
+        self.phase = super::Phase::Idle;
+    }
+
+    pub(super) fn forget_old(&mut self, now: Instant) {
+        self.writers.forget_idle(now);
+        self.visits.retain(|_, (_, at)| now < *at + QUIET);
+        for stream in &mut self.streams {
+            stream.is_flood &= self.floods.has(stream.writer.group);
+        }
+        for batch in &mut self.batches {
+            batch.is_flood &= self.floods.has(batch.writer.group);
+            if !batch.is_flood {
+                batch.forget_old(now);
+            }
+        }
+        let window = self.controller.window();
+        self.drop_streams(|it| {
+            now > it.grown_at + QUIET && (!it.is_flood || it.backlog() < window)
+        });
+        self.drop_batches(|it| now > it.heard_at + QUIET && (!it.is_flood || it.len() == 0));
+        let idle: Vec<_> = self
+            .streams
+            .iter()
+            .map(|it| (it.job, it.is_flood))
+            .chain(self.batches.iter().map(|it| (it.job, it.is_flood)))
+            .collect();
+        idle.into_iter()
+            .filter(|(_, is_flood)| !is_flood)
+            .for_each(|(job, _)| self.observe(Observation::Left(job)));
+        self.volumes.stop_hearing_opens(|volume| {
+            self.batches.iter().any(|it| it.is_flood && it.volume == volume)
+        });
+    }
+}

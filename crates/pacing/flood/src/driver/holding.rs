@@ -1,0 +1,133 @@
+//! Telling the controller each flood's backlog, and keeping its writers to the limit.
+
+use std::time::{Duration, Instant};
+
+use unstall_control::{Backlog, Holds, JobId, Observation, Urgency};
+use unstall_core::{Bytes, Rate};
+
+use super::Driver;
+use crate::hold::FILE_HOLD_MAX;
+use crate::stream::{Surroundings, Verdict, is_light};
+
+/// From this speed on a disk needs no help, unless a backlog or a latency was asked for.
+const FAST: Rate = Rate::mib_per_s(400);
+/// A writer is let go when its backlog is down to this many windows. That keeps the disk busy until
+/// the writer has added more.
+const RELEASE_WINDOWS: f64 = 1.5;
+/// With a large allowance it is let go sooner, at this share of it.
+const RELEASE_SHARE: f64 = 0.5;
+/// How often a held folder is checked for still having a writer, since an unmount may follow that.
+const FOLDER_CHECK: Duration = Duration::from_millis(1);
+
+impl Driver<'_> {
+    /// An observation for each job.
+    pub(super) fn backlogs(&self) -> Vec<Observation> {
+        let locked = Backlog { has_open_file: true, holds: Holds::Lock, ..Backlog::default() };
+        let streams = self.streams.iter().filter(|it| it.is_flood).map(|stream| {
+            let is_scattered = stream.conduct.is_scattered();
+            (stream.job, Backlog { queued: self.due(stream), is_scattered, ..locked })
+        });
+        let batches = self.batches.iter().filter(|it| it.is_flood).map(|batch| {
+            let queued = if batch.is_reachable { batch.backlog() } else { Bytes::ZERO };
+            (batch.job, Backlog { queued, ..locked })
+        });
+        let clients = self.clients().map(|client| {
+            let queued = if client.wants_turn { self.controller.window() } else { Bytes::ZERO };
+            (
+                client.job,
+                Backlog { queued, holds: Holds::Caller, urgency: Urgency::Awaited, ..locked },
+            )
+        });
+        streams
+            .chain(batches)
+            .chain(clients)
+            .map(|(job, backlog)| Observation::Backlog(job, backlog))
+            .collect()
+    }
+
+    /// Whether the writers of `job` should wait, given whether they do.
+    fn is_over_limit(&self, job: JobId, is_held: bool) -> bool {
+        let limit = self.controller.limit(self.clock(), job);
+        let low =
+            self.controller.window().scale(RELEASE_WINDOWS).max(limit.allowed.scale(RELEASE_SHARE));
+        limit.backlog > if is_held { low } else { limit.allowed }
+    }
+
+    /// A hold is of use only while the disk works off the backlog, and only if that takes time.
+    fn may_hold(&mut self) -> bool {
+        let is_asked_for = self.assignment.backlog.or(self.assignment.latency).is_some();
+        if self.counters.1.elapsed() > FILE_HOLD_MAX / 2 {
+            self.read_counters();
+        }
+        self.counters.1.elapsed() < FILE_HOLD_MAX && (is_asked_for || self.speed() < FAST)
+    }
+
+    pub(super) fn next_check_of_folders(&self, now: Instant) -> Option<Instant> {
+        let is_at_work = |batch: &&crate::closed::Batch| batch.is_flood && batch.is_reachable;
+        self.batches
+            .iter()
+            .find(|it| is_at_work(it) && (it.has_holds() || it.has_unweighed()))
+            .map(|_| now + FOLDER_CHECK)
+    }
+
+    /// Arms and releases the holds.
+    pub(super) fn hold(&mut self) {
+        let (now, may_hold) = (Instant::now(), !self.floods.is_empty() && self.may_hold());
+        let (speed, target) = (self.speed(), self.target());
+        let elapsed = now - std::mem::replace(&mut self.held_at, now);
+        let mut held = Vec::new();
+        for at in 0..self.streams.len() {
+            let is_held = self.streams[at].is_held();
+            let stream = &self.streams[at];
+            held.extend(is_held.then_some(stream.writer.group));
+            let should_hold = may_hold
+                && stream.is_flood
+                && !stream.has_slipped()
+                && stream.conduct.verdict(now, speed, target) == Verdict::Hold
+                && self.is_over_limit(stream.job, is_held);
+            if is_held && stream.has_slipped() {
+                self.note_slip(at);
+            }
+            let around =
+                Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
+            if !should_hold {
+                self.streams[at].release();
+            } else if !is_held {
+                self.streams[at].hold(&around);
+            }
+        }
+        for at in 0..self.batches.len() {
+            let is_held = self.batches[at].is_held();
+            let (batch, volume) = (&self.batches[at], self.volumes.get(self.batches[at].volume));
+            let group = batch.writer.group;
+            held.extend(is_held.then_some(group));
+            let should_hold = may_hold
+                && batch.is_flood
+                && batch.is_reachable
+                && !batch.is_synced_by_writer()
+                && !is_light(batch.pressure.get().unwrap_or_default(), speed)
+                && self.is_over_limit(batch.job, is_held);
+            match volume.filter(|volume| should_hold && volume.has_folder_locks()) {
+                Some(volume) => {
+                    let is_visitor =
+                        |(visitor, _): &_| *visitor != group && !self.floods.has(*visitor);
+                    let is_shared = |folder: &_| self.visits.get(folder).is_some_and(is_visitor);
+                    self.batches[at].hold(self.services.keeper, || volume.open().ok(), is_shared);
+                }
+                None => self.batches[at].release(),
+            }
+        }
+        let held: std::collections::HashSet<_> = held.into_iter().collect();
+        held.into_iter().for_each(|group| self.floods.add_held(group, elapsed));
+    }
+
+    fn note_slip(&mut self, at: usize) {
+        let Some(volume) = self.volumes.get(self.streams[at].volume) else { return };
+        let kind = &volume.mount.fs_type;
+        let note =
+            format!("a writer on {kind} could not be held, so its file was only trickled out");
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}

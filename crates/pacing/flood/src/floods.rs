@@ -1,0 +1,114 @@
+//! The record of each flood on one disk.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use unstall_control::Written;
+use unstall_host::Root;
+
+use crate::writers::{Group, Identity};
+use crate::{DiskReport, Flood, Totals};
+
+/// A flood is over when nothing of it has been written for this long.
+pub const QUIET: Duration = Duration::from_secs(2);
+/// Floods that have ended wait here for guard to ask.
+const ENDED_MAX: usize = 256;
+
+#[derive(Debug)]
+struct Open {
+    record: Flood,
+    began: Instant,
+    active_at: Instant,
+}
+
+#[derive(Debug, Default)]
+pub struct Floods {
+    device: String,
+    open: HashMap<Group, Open>,
+    ended: Vec<Flood>,
+    /// What has not been reported yet.
+    totals: Totals,
+}
+
+impl Floods {
+    pub fn on(device: String) -> Self {
+        Self { device, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn has(&self, group: Group) -> bool {
+        self.open.contains_key(&group)
+    }
+
+    /// Notes that `writer` floods, unless that is known of its group.
+    pub fn begin(&mut self, root: &Root, now: Instant, writer: &Identity) {
+        self.open.entry(writer.group).or_insert_with(|| {
+            self.totals.floods += 1;
+            let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let status = root.text(format!("proc/{}/status", writer.pid)).unwrap_or_default();
+            let users = status.lines().find_map(|line| line.strip_prefix("Uid:"));
+            let record = Flood {
+                device: self.device.clone(),
+                began_ms: since_1970.as_millis() as i64,
+                pid: writer.pid,
+                uid: users.and_then(|users| users.split_whitespace().next()?.parse().ok()),
+                program: writer.name.clone(),
+                ..Flood::default()
+            };
+            Open { record, began: now, active_at: now }
+        });
+    }
+
+    /// Counts a file of `pid`. Only the first writer's is named, as a group may have several users.
+    pub fn add_file(&mut self, group: Group, pid: u32, name: impl FnOnce() -> Option<PathBuf>) {
+        let Some(Open { record, .. }) = self.open.get_mut(&group) else { return };
+        record.files += 1;
+        if record.file.is_none() && record.pid == pid {
+            record.file = name().map(|path| path.to_string_lossy().into_owned());
+        }
+    }
+
+    pub fn add_window(&mut self, now: Instant, group: Group, written: &Written) {
+        let Some(Open { record, active_at, .. }) = self.open.get_mut(&group) else { return };
+        *active_at = now;
+        record.paced += written.bytes;
+        self.totals.paced += written.bytes;
+        if written.neighbours.is_some_and(|it| it.is_waiting) {
+            record.waits.record(written.time);
+            self.totals.waits.record(written.time);
+        }
+    }
+
+    pub fn add_held(&mut self, group: Group, time: Duration) {
+        if let Some(open) = self.open.get_mut(&group) {
+            open.record.held += time;
+            self.totals.held += time;
+        }
+    }
+
+    /// Ends those that have been quiet since `moment`.
+    pub fn end_quiet(&mut self, moment: Instant) {
+        for (_, open) in self.open.extract_if(|_, open| open.active_at <= moment) {
+            self.ended.push(Flood { is_over: true, ..open.so_far() });
+        }
+    }
+
+    /// Adds to `report` what it does not have yet.
+    pub fn report(&mut self, report: &mut DiskReport) {
+        report.totals.add(&std::mem::take(&mut self.totals));
+        report.floods.retain(|flood| flood.is_over);
+        report.floods.append(&mut self.ended);
+        report.floods.truncate(ENDED_MAX);
+        report.floods.extend(self.open.values().map(Open::so_far));
+    }
+}
+
+impl Open {
+    fn so_far(&self) -> Flood {
+        Flood { length: self.active_at - self.began, ..self.record.clone() }
+    }
+}

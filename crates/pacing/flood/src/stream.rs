@@ -1,0 +1,321 @@
+//! One file that its writer has open: looking at it, sending its windows and holding it.
+//!
+//! It is open here only for a few calls at a time, or while it is held. Each time it is reached
+//! anew, through its writer's descriptor if there is one, so it is never opened once that is closed.
+
+mod conduct;
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use unstall_control::JobId;
+use unstall_core::Bytes;
+use unstall_host::file::{self, FOLIO_MAX, FileId, Status};
+use unstall_host::process::Descriptor;
+use unstall_host::storage::Storage;
+use unstall_host::{DeviceNumber, Root};
+use unstall_pace::internal::Budget;
+
+use self::conduct::{Conduct, Look};
+pub use self::conduct::{Verdict, is_light};
+use crate::events::Handle;
+use crate::hold::{BLOCK, Hold, Target, Watch};
+use crate::pacer::{Services, link_to};
+use crate::volumes::{Volumes, is_short_of_space};
+use crate::writers::Identity;
+
+/// A writer that runs free is looked at as often as this, and one that has stopped as seldom.
+pub const LOOK_MIN: Duration = Duration::from_micros(200);
+const LOOK_MAX: Duration = Duration::from_millis(100);
+/// Looks take one part in this many of a core. They are costly only while the backlog is long.
+const LOOK_CPU_PARTS: u32 = 4;
+const HELD_LOOK_CPU_PARTS: u32 = 100;
+/// All that a file younger than this holds is taken to be unwritten.
+pub const NEW: Duration = Duration::from_secs(2);
+/// No hold can be had before one window has been written, so the first is small.
+const FIRST_WINDOW: Bytes = Bytes::kib(32);
+/// A held writer finishes the call that it was in. One that adds data at this many looks in a row
+/// is not held.
+const SLIPS_MAX: u32 = 4;
+/// The kernel's own writers keep a mount busy for longer than this after their last write.
+const KERNEL_LINGER: Duration = Duration::from_secs(1);
+
+/// The way to a file.
+#[derive(Debug)]
+pub enum Reach {
+    Descriptor(Descriptor),
+    /// For the kernel's own writers, which have no descriptors.
+    Handle {
+        handle: Handle,
+        found_at: Instant,
+        heard_at: Instant,
+    },
+}
+
+/// What a file needs of its driver.
+pub struct Surroundings<'a> {
+    pub root: &'a Root,
+    pub volumes: &'a Volumes,
+    pub services: Services,
+}
+
+#[derive(Debug)]
+pub struct Stream {
+    pub job: JobId,
+    pub writer: Identity,
+    pub id: FileId,
+    pub reach: Reach,
+    pub volume: DeviceNumber,
+    storage: Storage,
+    pub conduct: Conduct,
+    pub is_flood: bool,
+    /// Whether it has been closed or deleted, or may no longer be opened.
+    pub is_gone: bool,
+    is_counted: bool,
+    hold: Option<Hold>,
+    watch: Option<Watch>,
+    slips: u32,
+    looks: Budget,
+    interval: Duration,
+    looked_at: Option<Instant>,
+    /// Since when its writer has run free, if it does.
+    unheld_since: Option<Instant>,
+    pub counted_at: Instant,
+    pub grown_at: Instant,
+}
+
+impl Stream {
+    pub fn new(
+        job: JobId,
+        writer: Identity,
+        id: FileId,
+        reach: Reach,
+        (volume, storage): (DeviceNumber, Storage),
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            job,
+            writer,
+            id,
+            reach,
+            volume,
+            storage,
+            conduct: Conduct::default(),
+            is_flood: false,
+            is_gone: false,
+            is_counted: false,
+            hold: None,
+            watch: None,
+            slips: 0,
+            looks: Budget::default(),
+            interval: LOOK_MIN,
+            looked_at: None,
+            unheld_since: None,
+            counted_at: now,
+            grown_at: now,
+        }
+    }
+
+    /// The file, and its writer's offset if that had to be read.
+    fn open(&mut self, around: &Surroundings) -> Option<(Arc<File>, Option<u64>)> {
+        if let Some(file) = self.hold.as_ref().and_then(Hold::file) {
+            return Some((file, None));
+        }
+        if self.is_gone {
+            return None;
+        }
+        let opened = match &self.reach {
+            Reach::Descriptor(descriptor) => {
+                let state = descriptor.state(around.root).filter(|it| !it.leased && !it.direct);
+                state.and_then(|state| {
+                    Some((
+                        file::reopen(&descriptor.link(around.root), self.id).ok()?,
+                        Some(state.position),
+                    ))
+                })
+            }
+            Reach::Handle { handle, found_at, heard_at } => {
+                // An NFS delegation is a lease, and is granted before the first write.
+                let is_leased =
+                    around.services.leases.after(*found_at)?.inodes.contains(&self.id.inode);
+                let volume = around
+                    .volumes
+                    .get(self.volume)
+                    .filter(|_| !is_leased && heard_at.elapsed() < KERNEL_LINGER);
+                let place = volume.and_then(|volume| handle.locate(&volume.open().ok()?).ok());
+                place.and_then(|place| Some((file::reopen(&link_to(&place), self.id).ok()?, None)))
+            }
+        };
+        if opened.is_none() {
+            self.leave();
+        }
+        opened.map(|(file, position)| (Arc::new(file), position))
+    }
+
+    /// Has nothing more to do with the file.
+    pub fn leave(&mut self) {
+        (self.is_gone, self.hold, self.watch) = (true, None, None);
+    }
+
+    pub fn backlog(&self) -> Bytes {
+        if self.is_gone { Bytes::ZERO } else { self.conduct.backlog() }
+    }
+
+    pub fn name(&self, root: &Root) -> Option<PathBuf> {
+        let Reach::Descriptor(descriptor) = self.reach else { return None };
+        fs::read_link(descriptor.link(root)).ok()
+    }
+
+    /// When the next look is due. A scattered file is only ever counted whole.
+    pub fn next_look(&self, now: Instant) -> Option<Instant> {
+        let parts = if self.hold.is_some() { HELD_LOOK_CPU_PARTS } else { LOOK_CPU_PARTS };
+        let due = || now + self.looks.wait(parts, self.interval);
+        (!self.is_gone && !self.conduct.is_scattered()).then(due)
+    }
+
+    /// Notes that its writer has been at work, which may have been on this file.
+    pub fn stir(&mut self) {
+        if self.hold.is_none() {
+            self.interval = LOOK_MIN;
+        }
+    }
+
+    /// Catches up with the file. The next look is timed for when its backlog may reach `mark`.
+    pub fn look(&mut self, around: &Surroundings, is_thorough: bool, mark: Bytes) {
+        let mut looks = std::mem::take(&mut self.looks);
+        let added = looks.spend(|| self.measure(around, is_thorough));
+        self.looks = looks;
+        let is_growing = added > Some(Bytes::ZERO);
+        if is_growing {
+            self.grown_at = Instant::now();
+        }
+        let until_mark = self.conduct.pressure().time_for(mark - self.backlog());
+        self.interval = match self.hold {
+            Some(_) => LOOK_MAX / 4,
+            None if is_growing => (until_mark / 2).min(self.interval * 2).clamp(LOOK_MIN, LOOK_MAX),
+            None => (self.interval * 2).min(LOOK_MAX),
+        };
+    }
+
+    fn measure(&mut self, around: &Surroundings, is_thorough: bool) -> Option<Bytes> {
+        let was_held = self.is_held();
+        let (file, position) = self.open(around)?;
+        let size = Status::of(&*file).and_then(|status| status.size);
+        let Some(size) = size.filter(|&size| !is_short_of_space(&file, Bytes(size))) else {
+            self.leave();
+            return None;
+        };
+        let now = Instant::now();
+        let is_first = self.looked_at.replace(now).is_none();
+        let since = std::mem::replace(&mut self.unheld_since, (!was_held).then_some(now));
+        let mut unheld = since.map(|since| now - since);
+        if is_first {
+            // Older kernels count an overlay's own pages, of which there are none.
+            let last = file::cachestat(&*file, size.saturating_sub(FOLIO_MAX)..size);
+            self.is_counted =
+                last.is_ok_and(|it| self.storage != Storage::Overlay || it.cached > Bytes::ZERO);
+            unheld = age(&file).filter(|&age| age < NEW).map(|age| age.max(LOOK_MIN));
+        }
+        let is_thorough = is_thorough || is_first;
+        if is_thorough {
+            self.counted_at = now;
+        }
+        let look = Look { now, size, position, unheld, is_thorough };
+        let added = self.conduct.look(look, counter(&file, self.is_counted));
+        if was_held && since.is_none() {
+            self.slips = if added > Bytes::ZERO { self.slips + 1 } else { 0 };
+        }
+        Some(added)
+    }
+
+    /// Starts writing about `window` of it. Returns the range, and what that has set off.
+    pub fn send(&mut self, around: &Surroundings, window: Bytes) -> Option<(Range<u64>, Bytes)> {
+        let (file, _) = self.open(around)?;
+        let is_first = self.conduct.written_blocks().next().is_none();
+        let window = if is_first { window.min(FIRST_WINDOW) } else { window };
+        let (range, dirty) = self.conduct.next(window, counter(&file, self.is_counted))?;
+        let bytes = start(&file, self.storage, range.clone(), dirty);
+        self.conduct.sent(&range, bytes);
+        Some((range, bytes))
+    }
+
+    /// Whether `range` is still on its way, if the kernel can tell.
+    pub fn is_in_flight(&mut self, around: &Surroundings, range: &Range<u64>) -> Option<bool> {
+        self.is_counted.then_some(())?;
+        let (file, _) = self.open(around)?;
+        Some(file::cachestat(&*file, range.clone()).ok()?.writeback > Bytes::ZERO)
+    }
+
+    /// Notes that a window has ended. `was_taken` if the disk wrote about as much as it held.
+    pub fn written(&mut self, now: Instant, range: &Range<u64>, was_taken: bool) {
+        if was_taken || self.is_counted {
+            self.conduct.written(range);
+        } else {
+            self.conduct.synced(now);
+        }
+    }
+
+    pub fn is_held(&mut self) -> bool {
+        if self.hold.as_ref().is_some_and(|hold| !hold.is_on()) {
+            self.release();
+        }
+        self.hold.is_some()
+    }
+
+    /// Whether its writer has been seen to get past the hold, as through a mapping.
+    pub fn has_slipped(&self) -> bool {
+        self.slips >= SLIPS_MAX
+    }
+
+    pub fn release(&mut self) {
+        if self.hold.take().is_some() {
+            (self.interval, self.unheld_since) = (LOOK_MIN, Some(Instant::now()));
+        }
+    }
+
+    /// Makes its writer wait, if that can be done safely.
+    pub fn hold(&mut self, around: &Surroundings) -> Option<()> {
+        let Reach::Descriptor(descriptor) = self.reach else { return None };
+        self.conduct.written_blocks().next()?;
+        let ((file, _), keeper) = (self.open(around)?, around.services.keeper);
+        let is_clean = |&block: &u64| {
+            let pages = || file::cachestat(&*file, block..block + BLOCK);
+            !self.is_counted || pages().is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
+        };
+        let clean_at = self.conduct.written_blocks().find(is_clean)?;
+        if self.watch.is_none() {
+            self.watch = keeper.watch(&file).ok();
+        }
+        self.hold = keeper.hold(file, Target::File { clean_at, watch: self.watch.as_ref()? });
+        // The keeper knew of no hold when it heard of a close before this moment.
+        if Status::at(&descriptor.link(around.root)).is_none_or(|status| status.id != self.id) {
+            self.leave();
+        }
+        Some(())
+    }
+}
+
+/// Counts the dirty bytes of a range, if the kernel can.
+pub fn counter(file: &File, is_counted: bool) -> Option<impl Fn(Range<u64>) -> Bytes> {
+    is_counted.then_some(move |range| file::cachestat(file, range).unwrap_or_default().dirty)
+}
+
+/// How long ago the file was created, if its file system says.
+pub fn age(file: &File) -> Option<Duration> {
+    let created = file.metadata().and_then(|status| status.created()).ok()?;
+    Some(created.elapsed().unwrap_or_default())
+}
+
+/// Starts writing `range`, which has `dirty` in it. Returns that, with the rest of its last folio.
+pub fn start(file: &File, storage: Storage, range: Range<u64>, dirty: Bytes) -> Bytes {
+    // An error stays with the file, for its owner to get.
+    let _ = match storage {
+        Storage::Overlay => file::evict(file, range.clone()),
+        _ => file::start_writeback(file, range.clone()),
+    };
+    let pages = file::cachestat(file, range.start..range.end.next_multiple_of(FOLIO_MAX));
+    dirty.max(pages.unwrap_or_default().writeback)
+}

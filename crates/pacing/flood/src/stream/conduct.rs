@@ -1,0 +1,229 @@
+//! How one open file is being written, and what follows from that. Pure.
+//!
+//! Since Linux 6.5 the kernel counts a range's dirty pages. Before that they are guessed from how the
+//! file's size and its writer's offset move, so what is written in place goes unseen.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use unstall_core::{Bytes, Rate, Speed};
+use unstall_host::file::FOLIO_MAX;
+use unstall_pace::internal::gather;
+
+use crate::hold::BLOCK;
+
+/// How far past the known backlog new data is looked for, between two counts of the whole file.
+const REACH: Bytes = Bytes::mib(32);
+/// Dirty data is one run if this share of it lies together.
+const RUN_SHARE: f64 = 0.8;
+/// Less than this shows no pattern, and its loss no sync.
+const TELLING: Bytes = Bytes::kib(256);
+/// A file is synced often if that has happened twice in this time.
+const SYNC_MEMORY: Duration = Duration::from_secs(10);
+/// A rewriter is left to run if its whole file is at most this many backlog targets.
+const REWRITE_TARGETS: f64 = 8.0;
+/// A writer that dirties less than this share of the disk's speed is light.
+const LIGHT_SHARE: f64 = 0.25;
+
+/// One look at the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Look {
+    pub now: Instant,
+    pub size: u64,
+    /// Its writer's offset, where that has been read.
+    pub position: Option<u64>,
+    /// How long its writer has run free since the last look. Before the first, the age of a new file.
+    pub unheld: Option<Duration>,
+    /// Whether to count the whole file, which takes time in proportion to what is cached of it.
+    pub is_thorough: bool,
+}
+
+/// What is to be done with a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Its writer outruns the disk, and waits whenever the backlog is too long.
+    Hold,
+    /// It is light or synced often, as a log is. It may be trickled, and never waits.
+    Victim,
+    /// It is written over and over, so holding it would only write what is about to be replaced.
+    Rewritten,
+    /// It is written here and there, as a database's or a virtual machine's is.
+    Scattered,
+}
+
+/// Whether a writer that dirties at `pressure` is no match for a disk of this `speed`.
+pub fn is_light(pressure: Rate, speed: Rate) -> bool {
+    Bytes(pressure.0) < Bytes(speed.0).scale(LIGHT_SHARE)
+}
+
+#[derive(Debug, Default)]
+pub struct Conduct {
+    /// `None` before the first look.
+    size: Option<u64>,
+    size_max: Bytes,
+    /// Where the backlog starts, or the sweep of a scattered file goes on.
+    cursor: u64,
+    backlog: Bytes,
+    sent: Bytes,
+    is_scattered: bool,
+    /// The last two times that somebody else wrote the backlog out.
+    syncs: [Option<Instant>; 2],
+    /// How fast it is dirtied while its writer runs free.
+    pressure: Speed,
+    /// The first and the latest block that have reached the disk.
+    written: [Option<u64>; 2],
+}
+
+impl Conduct {
+    pub fn backlog(&self) -> Bytes {
+        self.backlog
+    }
+
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    pub fn pressure(&self) -> Rate {
+        self.pressure.get().unwrap_or_default()
+    }
+
+    pub fn is_scattered(&self) -> bool {
+        self.is_scattered
+    }
+
+    /// Blocks that are clean, unless they have been written again.
+    pub fn written_blocks(&self) -> impl Iterator<Item = u64> {
+        self.written.into_iter().flatten()
+    }
+
+    /// On a disk of this `speed`, whose backlog should stay under `target`.
+    pub fn verdict(&self, now: Instant, speed: Rate, target: Bytes) -> Verdict {
+        // The kernel's flusher looks like a sync, so that excuse ends where the target does.
+        let is_synced =
+            self.syncs[0].is_some_and(|at| now < at + SYNC_MEMORY) && self.backlog < target;
+        let is_rewritten = self.sent + self.backlog > self.size_max.scale(1.05) + Bytes(FOLIO_MAX);
+        if self.is_scattered {
+            Verdict::Scattered
+        } else if is_rewritten && self.size_max <= target.scale(REWRITE_TARGETS) {
+            Verdict::Rewritten
+        } else if is_synced || is_light(self.pressure(), speed) {
+            Verdict::Victim
+        } else {
+            Verdict::Hold
+        }
+    }
+
+    /// Takes in a look, and returns what has been added. `count` gives the dirty bytes of a range.
+    pub fn look(&mut self, look: Look, count: Option<impl Fn(Range<u64>) -> Bytes>) -> Bytes {
+        let size_before = self.size.replace(look.size);
+        self.size_max = self.size_max.max(Bytes(look.size));
+        if size_before > self.size {
+            (self.cursor, self.backlog, self.written) = Default::default();
+        }
+        let before = match count {
+            Some(count) => self.count(look, count),
+            None => self.guess(look, size_before),
+        };
+        let added = self.backlog - before;
+        if let Some(unheld) = look.unheld.filter(|time| !time.is_zero()) {
+            self.pressure.record(added, unheld);
+        }
+        added
+    }
+
+    /// Returns what is left of the earlier backlog, as does the next.
+    fn count(&mut self, look: Look, count: impl Fn(Range<u64>) -> Bytes) -> Bytes {
+        let from = |start: u64, length: Bytes| count(start..start.saturating_add(length.0));
+        let mut before = self.backlog;
+        if !self.is_scattered && before >= TELLING && from(self.cursor, before) < before.scale(0.25)
+        {
+            self.synced(look.now);
+            before = Bytes::ZERO;
+        }
+        if look.is_thorough {
+            let total = count(0..look.size);
+            let behind = |end: u64| end.saturating_sub(total.0) / BLOCK * BLOCK;
+            let first = || gather(0..look.size, Bytes(BLOCK), &count).map(|(range, _)| range.start);
+            let is_run =
+                |&start: &u64| from(start, total + Bytes(FOLIO_MAX)) >= total.scale(RUN_SHARE);
+            if !self.is_scattered {
+                let likely =
+                    [self.cursor, behind(look.size)].into_iter().filter(|_| total > Bytes::ZERO);
+                match likely.chain(std::iter::once_with(first).flatten()).find(is_run) {
+                    Some(start) => self.cursor = start,
+                    None => self.is_scattered = total > Bytes(FOLIO_MAX),
+                }
+            }
+            self.backlog = total;
+        }
+        if !self.is_scattered {
+            self.backlog = from(self.cursor, self.backlog + REACH);
+        }
+        before
+    }
+
+    fn guess(&mut self, look: Look, size_before: Option<u64>) -> Bytes {
+        let before = self.backlog;
+        // The offset moves only when a call returns, whereas the size may have been set beforehand.
+        let end = match (size_before, look.position) {
+            (Some(size), _) if look.size > size => look.size,
+            (None, Some(0) | None) => look.size,
+            (None, Some(position)) => position,
+            (Some(_), position) => position.unwrap_or(0).max(self.cursor + before.0),
+        };
+        let end = end.min(look.size);
+        if size_before.is_none() && look.unheld.is_none() {
+            self.cursor = end / BLOCK * BLOCK;
+        }
+        self.backlog = Bytes(end) - Bytes(self.cursor);
+        before
+    }
+
+    /// Notes that the backlog has gone without a window.
+    pub fn synced(&mut self, now: Instant) {
+        self.syncs = [self.syncs[1], Some(now)];
+        self.cursor += self.backlog.0 / BLOCK * BLOCK;
+        self.backlog = Bytes::ZERO;
+    }
+
+    /// The next range that holds about `window` of dirty data, and how much that is.
+    pub fn next(
+        &mut self,
+        window: Bytes,
+        count: Option<impl Fn(Range<u64>) -> Bytes>,
+    ) -> Option<(Range<u64>, Bytes)> {
+        let (size, cursor) = (self.size?, self.cursor);
+        let found = match count {
+            Some(count) if self.is_scattered => {
+                gather(cursor..size, window, &count).or_else(|| gather(0..cursor, window, &count))
+            }
+            Some(count) => {
+                gather(cursor..size.min(cursor + self.backlog.0 + FOLIO_MAX), window, count)
+            }
+            None => {
+                let length = window.min(self.backlog).0 / BLOCK * BLOCK;
+                (length > 0).then_some((cursor..cursor + length, Bytes(length)))
+            }
+        };
+        if found.is_none() {
+            self.backlog = Bytes::ZERO;
+        }
+        found
+    }
+
+    /// Notes that `range` was sent. A folio goes out whole, so `bytes` may reach past its end.
+    pub fn sent(&mut self, range: &Range<u64>, bytes: Bytes) {
+        let end = range.end.max(range.start + bytes.0).min(self.size.unwrap_or(0));
+        self.cursor = end / BLOCK * BLOCK;
+        self.backlog -= bytes;
+        self.sent += bytes;
+    }
+
+    /// Notes that the disk has finished `range`.
+    pub fn written(&mut self, range: &Range<u64>) {
+        self.written = [self.written[0].or(Some(range.start)), Some(range.start)];
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,111 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+const SPEED: Rate = Rate::mib_per_s(40);
+
+/// A file's dirty blocks, and what has been concluded from them.
+struct Model {
+    dirty: BTreeSet<u64>,
+    size: u64,
+    position: u64,
+    now: Instant,
+    is_counted: bool,
+    conduct: Conduct,
+}
+
+fn counter(dirty: &BTreeSet<u64>) -> impl Fn(Range<u64>) -> Bytes {
+    |range| {
+        Bytes(dirty.range(range.start / BLOCK..range.end.div_ceil(BLOCK)).count() as u64 * BLOCK)
+    }
+}
+
+impl Model {
+    fn new(size: u64, is_counted: bool) -> Self {
+        let (dirty, conduct) = Default::default();
+        let mut model =
+            Self { dirty, size, position: size, now: Instant::now(), is_counted, conduct };
+        model.look(None);
+        model
+    }
+
+    fn write(&mut self, range: Range<u64>) {
+        self.dirty.extend(range.start / BLOCK..range.end / BLOCK);
+        (self.size, self.position) = (self.size.max(range.end), range.end);
+    }
+
+    fn look(&mut self, after_ms: Option<u64>) -> Verdict {
+        let unheld = after_ms.map(Duration::from_millis);
+        self.now += unheld.unwrap_or_default();
+        let (now, size, position) = (self.now, self.size, Some(self.position));
+        let look = Look { now, size, position, unheld, is_thorough: true };
+        self.conduct.look(look, self.is_counted.then(|| counter(&self.dirty)));
+        self.conduct.verdict(now, SPEED, Bytes::mib(40))
+    }
+
+    fn drain(&mut self) {
+        while let Some((range, bytes)) =
+            self.conduct.next(Bytes::kib(256), self.is_counted.then(|| counter(&self.dirty)))
+        {
+            self.dirty.retain(|block| !range.contains(&(block * BLOCK)));
+            self.conduct.sent(&range, bytes);
+        }
+    }
+}
+
+#[test]
+fn a_fast_stream_is_held_and_all_of_it_is_sent_whether_counted_or_guessed() {
+    for (is_counted, old) in [(true, 0), (false, 0), (true, 900 * MIB), (false, 900 * MIB)] {
+        let mut file = Model::new(old, is_counted);
+        for step in 0..4 {
+            file.write(old + step * 5 * MIB..old + (step + 1) * 5 * MIB);
+            assert_eq!(file.look(Some(5)), Verdict::Hold);
+            assert_eq!(file.conduct.backlog(), Bytes::mib(5));
+            file.drain();
+            assert!(file.dirty.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_light_writer_is_a_victim_however_much_has_piled_up() {
+    let mut file = Model::new(0, true);
+    for step in 0..60 {
+        file.write(step * MIB..(step + 1) * MIB);
+        assert_eq!(file.look(Some(500)), Verdict::Victim);
+    }
+}
+
+#[test]
+fn a_file_that_is_synced_often_is_a_victim_until_it_floods() {
+    let mut file = Model::new(0, true);
+    let verdicts = [8, 8, 8, 8, 50].map(|mib| {
+        file.dirty.clear();
+        file.write(file.size..file.size + mib * MIB);
+        file.look(Some(10))
+    });
+    use Verdict::{Hold, Victim};
+    assert_eq!(verdicts, [Hold, Hold, Victim, Victim, Hold]);
+}
+
+#[test]
+fn pages_here_and_there_are_scattered_and_are_all_found() {
+    let mut file = Model::new(400 * MIB, true);
+    (0..1000).map(|n| n * 7919 % 51_200 * 8192).for_each(|at| file.write(at..at + 8192));
+    assert_eq!(file.look(Some(5)), Verdict::Scattered);
+    file.drain();
+    assert!(file.dirty.is_empty());
+}
+
+#[test]
+fn a_rewriter_runs_free_unless_its_file_is_too_large_to_keep() {
+    for (mib, verdict) in [(20, Verdict::Rewritten), (400, Verdict::Hold)] {
+        let mut file = Model::new(0, true);
+        file.write(0..mib * MIB);
+        assert_eq!(file.look(Some(20)), Verdict::Hold);
+        file.conduct.sent(&(0..mib * MIB), Bytes::mib(mib));
+        file.write(0..mib * MIB);
+        assert_eq!(file.look(Some(20)), verdict);
+    }
+}

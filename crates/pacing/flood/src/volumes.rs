@@ -1,0 +1,230 @@
+//! The file systems on one disk, and when they may be touched.
+//!
+//! An open file makes an unmount fail. So a file that its writer has closed is opened only while
+//! the file system has an *anchor*: somebody else's open file or working folder, which makes an
+//! unmount fail anyway.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
+use unstall_control::Space;
+use unstall_core::Bytes;
+use unstall_host::block::resolve;
+use unstall_host::mounts::{Mount, Mounts};
+use unstall_host::process::Descriptor;
+use unstall_host::storage::Storage;
+use unstall_host::{DeviceNumber, Root};
+use unstall_pace::internal::Budget;
+
+use crate::events::Events;
+
+/// Listing a folder of these takes only that folder's lock. On vfat and exFAT it stops them all.
+const HAVE_FOLDER_LOCKS: [&str; 5] = ["ext2", "ext3", "ext4", "xfs", "btrfs"];
+/// An anchor is looked for among this many writers, and this many descriptors of each.
+const ANCHOR_WRITERS_MAX: usize = 8;
+const ANCHOR_DESCRIPTORS_MAX: usize = 64;
+/// That takes one part in this many of a core.
+const ANCHOR_CPU_PARTS: u32 = 30;
+const NUMBERS_MAX: usize = 4096;
+
+#[derive(Debug)]
+pub struct Volume {
+    pub mount: Mount,
+    pub events: io::Result<Events>,
+    anchor: Option<PathBuf>,
+    searches: Budget,
+}
+
+impl Volume {
+    /// Through the first of `mounts` that fanotify accepts. It refuses a btrfs subvolume.
+    fn new(mounts: &[&Mount]) -> Option<Self> {
+        let attempt = |mount: &&Mount| Self {
+            mount: (*mount).clone(),
+            events: open_top(mount).and_then(|top| Events::of(&top)),
+            anchor: None,
+            searches: Budget::default(),
+        };
+        let mut attempts = mounts.iter().map(attempt);
+        let first = attempts.next()?;
+        Some(if first.events.is_ok() {
+            first
+        } else {
+            attempts.find(|it| it.events.is_ok()).unwrap_or(first)
+        })
+    }
+
+    /// Its top folder, which keeps it from being unmounted while it is open.
+    pub fn open(&self) -> io::Result<File> {
+        open_top(&self.mount)
+    }
+
+    pub fn has_folder_locks(&self) -> bool {
+        HAVE_FOLDER_LOCKS.contains(&&*self.mount.fs_type)
+    }
+}
+
+fn open_top(mount: &Mount) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let top = File::from(rustix::fs::open(&mount.point, flags, Mode::empty())?);
+    match place(&top, Path::new("")) {
+        Some((device, id)) if device == mount.device || id == Some(mount.id) => Ok(top),
+        _ => Err(io::Error::other("another mount covers it")),
+    }
+}
+
+/// The number that a file reports, and since Linux 5.8 its mount. No server is asked.
+fn place(folder: impl AsFd, path: &Path) -> Option<(DeviceNumber, Option<u64>)> {
+    let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
+    let stat = rustix::fs::statx(folder, path, flags, StatxFlags::MNT_ID).ok()?;
+    let id = (stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(stat.stx_mnt_id);
+    Some((DeviceNumber { major: stat.stx_dev_major, minor: stat.stx_dev_minor }, id))
+}
+
+/// Whether the space of `file` could be needed before it is closed here, if it were deleted now.
+pub fn is_short_of_space(file: &File, size: Bytes) -> bool {
+    let free = rustix::fs::fstatvfs(file).map(|it| Bytes(it.f_bavail.saturating_mul(it.f_frsize)));
+    free.is_ok_and(|free| Space::of(free, size) == Space::Short)
+}
+
+#[derive(Debug)]
+pub struct Volumes {
+    root: Root,
+    disks: Vec<String>,
+    /// What the kernel counted each disk as at the start. A successor is not this driver's.
+    sequence: Vec<Option<u64>>,
+    mounts: Mounts,
+    all: Vec<Volume>,
+    /// For each number that a file has reported, its volume and how it gets there.
+    numbers: HashMap<DeviceNumber, Option<(DeviceNumber, Storage)>>,
+}
+
+impl Volumes {
+    pub fn on(root: Root, disks: Vec<String>) -> Self {
+        let (mounts, all, numbers) = Default::default();
+        let mut volumes =
+            Self { sequence: sequence(&root, &disks), root, disks, mounts, all, numbers };
+        volumes.refresh();
+        volumes
+    }
+
+    /// Follows the mount table. Only a new file system is touched.
+    pub fn refresh(&mut self) {
+        self.mounts = Mounts::read(&self.root).unwrap_or_default();
+        self.numbers.clear();
+        let is_same = sequence(&self.root, &self.disks) == self.sequence;
+        let is_ours = |mount: &&Mount| {
+            is_same
+                && Storage::of(mount) == Storage::Block
+                && mount.options.iter().any(|option| option == "rw")
+                && resolve::disk(&self.root, mount)
+                    .is_some_and(|disk| self.disks.contains(&disk.name))
+        };
+        let ours: Vec<_> = self.mounts.iter().filter(is_ours).collect();
+        self.all.retain(|volume| {
+            ours.contains(&&volume.mount)
+                && volume.events.as_ref().map_or(true, Events::is_attached)
+        });
+        for mount in &ours {
+            if !self.all.iter().any(|volume| volume.mount.device == mount.device) {
+                let same: Vec<_> =
+                    ours.iter().copied().filter(|it| it.device == mount.device).collect();
+                self.all.extend(Volume::new(&same));
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Volume> {
+        self.all.iter()
+    }
+
+    pub fn get(&self, device: DeviceNumber) -> Option<&Volume> {
+        self.all.iter().find(|volume| volume.mount.device == device)
+    }
+
+    pub fn get_mut(&mut self, device: DeviceNumber) -> Option<&mut Volume> {
+        self.all.iter_mut().find(|volume| volume.mount.device == device)
+    }
+
+    /// On each volume but those where that `is_needed`.
+    pub fn stop_hearing_opens(&mut self, is_needed: impl Fn(DeviceNumber) -> bool) {
+        let idle = self.all.iter_mut().filter(|volume| !is_needed(volume.mount.device));
+        idle.flat_map(|volume| &mut volume.events).for_each(Events::stop_hearing_opens);
+    }
+
+    /// The volume that takes the writes to `link`, a file or folder that `pid` has open.
+    pub fn under(&mut self, pid: u32, link: &Path) -> Option<(DeviceNumber, Storage)> {
+        let (number, mount_id) = place(CWD, link)?;
+        if self.get(number).is_some() {
+            return Some((number, Storage::Block));
+        }
+        if number.is_block() {
+            return None;
+        }
+        if self.numbers.len() >= NUMBERS_MAX {
+            self.numbers.clear();
+        }
+        // Files on btrfs and overlayfs report numbers of their own, and a container has its own mounts.
+        if !self.numbers.contains_key(&number) {
+            let theirs = Mounts::parse(&self.root.bytes(format!("proc/{pid}/mountinfo")).ok()?);
+            let found = theirs.by_id(mount_id?).and_then(|mount| {
+                let layer = match resolve::upper_folder(mount) {
+                    Some(upper) => self.mounts.containing(upper)?,
+                    None => mount,
+                };
+                Some((self.get(layer.device)?.mount.device, Storage::of(mount)))
+            });
+            self.numbers.insert(number, found);
+        }
+        self.numbers.get(&number).copied().flatten()
+    }
+
+    /// Whether the anchor that was last found still holds.
+    pub fn is_anchored(&self, device: DeviceNumber) -> bool {
+        let Some(volume) = self.get(device) else { return false };
+        if volume.mount.point == Path::new("/") {
+            return true;
+        }
+        let number = volume.anchor.as_deref().and_then(|anchor| place(CWD, anchor)).map(|it| it.0);
+        let known = |number| self.numbers.get(&number).copied().flatten().map(|it| it.0);
+        number.is_some_and(|number| number == device || known(number) == Some(device))
+    }
+
+    /// The same, but looks for a new anchor among the files of `writers` if need be.
+    pub fn find_anchor(
+        &mut self,
+        device: DeviceNumber,
+        writers: impl FnOnce() -> Vec<u32>,
+    ) -> bool {
+        if self.is_anchored(device) {
+            return true;
+        }
+        let Some(volume) = self.get_mut(device) else { return false };
+        if !volume.searches.is_due(ANCHOR_CPU_PARTS, Duration::ZERO) {
+            return false;
+        }
+        let (mut searches, root) = (std::mem::take(&mut volume.searches), self.root.clone());
+        let anchor = searches.spend(|| {
+            // The latest writer is the flood, whose files are the first to be closed.
+            writers().into_iter().take(ANCHOR_WRITERS_MAX).rev().find_map(|pid| {
+                let files = std::iter::once_with(|| Descriptor::all(&root, pid)).flatten();
+                let files = files.take(ANCHOR_DESCRIPTORS_MAX).map(|it| it.link(&root));
+                let mut links = std::iter::once(root.join(format!("proc/{pid}/cwd"))).chain(files);
+                links.find(|link| self.under(pid, link).is_some_and(|(found, _)| found == device))
+            })
+        });
+        let is_found = anchor.is_some();
+        if let Some(volume) = self.get_mut(device) {
+            (volume.anchor, volume.searches) = (anchor, searches);
+        }
+        is_found
+    }
+}
+
+fn sequence(root: &Root, disks: &[String]) -> Vec<Option<u64>> {
+    disks.iter().map(|disk| root.value(format!("sys/class/block/{disk}/diskseq"))).collect()
+}

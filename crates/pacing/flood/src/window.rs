@@ -1,0 +1,111 @@
+//! One window on its way to the disk, and what the disk's counters say of it. Pure.
+//!
+//! Nothing waits in the kernel for a window, since that would keep a file open for as long as the
+//! disk takes. Its end is polled for.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use unstall_control::{Amount, JobId, Neighbours, Written};
+use unstall_core::Bytes;
+use unstall_host::block::Counters;
+
+/// The share of its expected time that a window is left alone.
+const SLEEP_SHARE: f64 = 0.92;
+/// After that its end is looked for this many times in its length, within the next two limits.
+const POLLS_PER_WINDOW: u32 = 24;
+const POLL_MIN: Duration = Duration::from_micros(150);
+const POLL_MAX: Duration = Duration::from_millis(20);
+/// A request may take this long to reach the queue, so until then an empty one says nothing.
+const SUBMIT_TIME: Duration = Duration::from_millis(1);
+/// The same for a client, which has to be woken first.
+const CLIENT_TIME: Duration = Duration::from_millis(5);
+/// No client keeps its turn for longer.
+const TURN_MAX: Duration = Duration::from_millis(250);
+/// A guessed window that the disk has not taken in this many times its length was clean.
+const GUESS_WAIT_WINDOWS: u32 = 4;
+
+/// What a window holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// A range of an open file.
+    Range(Range<u64>),
+    /// Files that have been closed.
+    Files,
+    /// Whatever a client of [`crate::turns`] sends.
+    Turn,
+}
+
+#[derive(Debug)]
+pub struct Window {
+    pub job: JobId,
+    pub content: Content,
+    pub bytes: Bytes,
+    pub expected: Duration,
+    pub began: Instant,
+    pub before: Counters,
+}
+
+impl Window {
+    /// When to look for its end, after a look at `now`.
+    pub fn next_look(&self, now: Instant) -> Instant {
+        if self.content == Content::Turn {
+            return now + CLIENT_TIME;
+        }
+        let poll =
+            (self.expected.max(now - self.began) / POLLS_PER_WINDOW).clamp(POLL_MIN, POLL_MAX);
+        (now + poll).max(self.began + self.expected.mul_f64(SLEEP_SHARE))
+    }
+
+    /// Whether it has been written, as far as counters that include others' requests can tell.
+    pub fn seems_done(&self, now: Instant, counters: Counters) -> bool {
+        let (age, taken) = (now - self.began, self.taken(counters));
+        let is_idle = counters.in_flight == 0;
+        match self.content {
+            Content::Turn => (is_idle && age >= CLIENT_TIME) || age >= TURN_MAX,
+            _ if taken >= self.bytes || (is_idle && age >= SUBMIT_TIME) => true,
+            // A disk that finishes nothing is given nothing more.
+            _ => taken > Bytes::ZERO && age >= self.expected * GUESS_WAIT_WINDOWS + POLL_MAX,
+        }
+    }
+
+    pub fn taken(&self, counters: Counters) -> Bytes {
+        counters.written - self.before.written
+    }
+
+    pub fn result(&self, now: Instant, counters: Counters) -> Written {
+        let taken = self.taken(counters);
+        let is_turn = self.content == Content::Turn;
+        let was_served = counters.reads != self.before.reads || (taken > self.bytes && !is_turn);
+        Written {
+            bytes: taken.min(self.bytes),
+            amount: Amount::Counted,
+            time: now - self.began,
+            is_disturbed: false,
+            neighbours: Some(Neighbours { is_waiting: counters.in_flight > 0, was_served }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_ends_when_the_disk_has_taken_it_and_a_turn_at_the_latest() {
+        let began = Instant::now();
+        let is_done = |content, age_ms, kib, in_flight| {
+            let (bytes, expected, before) =
+                (Bytes::kib(256), Duration::from_millis(7), Counters::default());
+            let window = Window { job: JobId(0), content, bytes, expected, began, before };
+            let counters = Counters { written: Bytes::kib(kib), in_flight, ..before };
+            window.seems_done(began + Duration::from_millis(age_ms), counters)
+        };
+        assert!(is_done(Content::Files, 7, 256, 1));
+        assert!(is_done(Content::Files, 7, 0, 0), "it was clean");
+        assert!(!is_done(Content::Files, 7, 8, 2));
+        assert!(!is_done(Content::Files, 60_000, 0, 1), "a dead disk");
+        assert!(is_done(Content::Turn, 5, 0, 0), "a turn that is not used");
+        assert!(is_done(Content::Turn, 250, 9999, 9));
+    }
+}

@@ -1,0 +1,299 @@
+//! The processes that write to one disk: who they are, and when their files are worth a look.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use unstall_core::Bytes;
+use unstall_host::Root;
+use unstall_host::process::{self, Io};
+use unstall_pace::internal::Budget;
+
+use crate::{Assignment, Rule};
+
+/// A process that dirties this much within [`STRIDE_TIME`] has its files looked at.
+pub const STRIDE: Bytes = Bytes::mib(1);
+const STRIDE_TIME: Duration = Duration::from_secs(1);
+/// One long call gives no event until it returns. So a process that has created a file is watched
+/// for this long.
+const WATCH: Duration = Duration::from_millis(50);
+/// Listing one process's files takes one part in this many of a core, unless it has a new one.
+const CPU_PARTS: u32 = 1000;
+/// A process id may pass to another process, so what is known of it is not kept for long.
+const MEMORY: Duration = Duration::from_secs(5);
+const WRITERS_MAX: usize = 1024;
+const ANCESTORS_MAX: usize = 32;
+/// `PF_KTHREAD` among a process's flags.
+const KERNEL_THREAD: u32 = 0x0020_0000;
+/// The name of systemd-journald, as the kernel cuts it.
+const JOURNALD: &str = "systemd-journal";
+
+/// The start of /proc/PID/stat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stat {
+    name: String,
+    state: char,
+    parent: u32,
+    group: u32,
+    flags: u32,
+}
+
+impl Stat {
+    /// Of a process or a thread.
+    pub fn of(root: &Root, pid: u32) -> Option<Self> {
+        Self::parse(&root.text(format!("proc/{pid}/stat")).ok()?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let mut words = rest.split(' ');
+        let state = words.next()?.chars().next()?;
+        let (parent, group) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        Some(Self { name: name.into(), state, parent, group, flags: words.nth(3)?.parse().ok()? })
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, 'T' | 't')
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+}
+
+/// Whether a thread of `pid` is in a wait that nothing interrupts, as for a lock that is held here.
+pub fn is_blocked(root: &Root, pid: u32) -> bool {
+    const THREADS_MAX: usize = 64;
+    let state = |thread| Stat::parse(&root.text(format!("proc/{pid}/task/{thread}/stat")).ok()?);
+    process::threads(root, pid).take(THREADS_MAX).filter_map(state).any(|it| it.state == 'D')
+}
+
+/// Writers whose floods count as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Group {
+    /// A process group, such as a pipeline or a script.
+    Processes(u32),
+    /// The NFS server and loop devices. Their threads also serve others, so they are never held.
+    Kernel,
+    /// Processes that had exited before they could be asked.
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub pid: u32,
+    pub name: Option<String>,
+    pub group: Group,
+    /// Whether it must be left alone.
+    pub is_spared: bool,
+}
+
+/// What decides who is left alone.
+#[derive(Debug)]
+pub struct Exemptions {
+    pub assignment: Assignment,
+    /// Guard and the pacer.
+    pub own: [u32; 2],
+    /// Those that pace their own descendants.
+    pub pacers: Vec<u32>,
+}
+
+impl Exemptions {
+    fn identify(&self, root: &Root, pid: u32) -> Identity {
+        let Assignment { paces_all, named, exempt, .. } = &self.assignment;
+        let has_rules = !(named.is_empty() && exempt.is_empty() && self.pacers.is_empty());
+        let Some(stat) = Stat::of(root, pid) else {
+            // It cannot be shown not to have been exempt.
+            let is_spared = !paces_all || !exempt.is_empty() || pid == 0;
+            return Identity { pid, name: None, group: Group::Gone, is_spared };
+        };
+        let parent = |(_, stat): &(u32, Stat)| {
+            Some((stat.parent, Stat::of(root, stat.parent).filter(|_| stat.parent > 1)?))
+        };
+        let (mut pids, mut names, mut cgroups) = (Vec::new(), Vec::new(), String::new());
+        if has_rules {
+            let line = std::iter::successors(Some((pid, stat.clone())), parent).take(ANCESTORS_MAX);
+            (pids, names) = line.map(|(pid, stat)| (pid, stat.name)).unzip();
+            cgroups = root.text(format!("proc/{pid}/cgroup")).unwrap_or_default();
+        }
+        let is_among = |rules: &[Rule]| rules.iter().any(|rule| rule.matches(&names, &cgroups));
+        let is_spared = pid == 1
+            || self.own.contains(&pid)
+            || stat.name == JOURNALD
+            || pids.iter().any(|pid| self.pacers.contains(pid))
+            || is_among(exempt)
+            || !(*paces_all || is_among(named));
+        let group = if stat.flags & KERNEL_THREAD == 0 {
+            Group::Processes(stat.group)
+        } else {
+            Group::Kernel
+        };
+        Identity { pid, name: Some(stat.name), group, is_spared }
+    }
+}
+
+#[derive(Debug)]
+struct Writer {
+    identity: Identity,
+    known_since: Instant,
+    heard_at: Instant,
+    watched_until: Instant,
+    /// What it had dirtied when the present stride began, and when that was.
+    stride: (Bytes, Instant),
+    has_new_file: bool,
+    listings: Budget,
+}
+
+#[derive(Debug)]
+pub struct Writers {
+    root: Root,
+    exemptions: Exemptions,
+    all: HashMap<u32, Writer>,
+    /// Those whose accounts are to be read.
+    active: Vec<u32>,
+}
+
+impl Writers {
+    pub fn new(root: Root, exemptions: Exemptions) -> Self {
+        Self { root, exemptions, all: HashMap::new(), active: Vec::new() }
+    }
+
+    /// Notes which processes pace their own descendants. True if that is news.
+    pub fn set_pacers(&mut self, pacers: Vec<u32>) -> bool {
+        let is_news = self.exemptions.pacers != pacers;
+        if is_news {
+            self.exemptions.pacers = pacers;
+            self.all.clear();
+        }
+        is_news
+    }
+
+    /// Who `pid` is now.
+    pub fn identify(&self, pid: u32) -> Identity {
+        self.exemptions.identify(&self.root, pid)
+    }
+
+    /// Notes that `pid` has written. `None` if there are too many writers to follow.
+    pub fn note(&mut self, now: Instant, pid: u32, has_created: bool) -> Option<&Identity> {
+        if self.all.len() >= WRITERS_MAX && !self.all.contains_key(&pid) {
+            self.all.retain(|_, it| now < it.heard_at + WATCH);
+            (self.all.len() < WRITERS_MAX).then_some(())?;
+        }
+        let writer = self.all.entry(pid).or_insert_with(|| Writer {
+            identity: self.exemptions.identify(&self.root, pid),
+            known_since: now,
+            heard_at: now,
+            watched_until: now + WATCH,
+            stride: (Bytes::ZERO, now),
+            has_new_file: false,
+            listings: Budget::default(),
+        });
+        if now > writer.known_since + MEMORY {
+            (writer.identity, writer.known_since) =
+                (self.exemptions.identify(&self.root, pid), now);
+        }
+        writer.heard_at = now;
+        if has_created {
+            (writer.watched_until, writer.has_new_file) = (now + WATCH, true);
+        }
+        let is_listable =
+            !writer.identity.is_spared && matches!(writer.identity.group, Group::Processes(_));
+        if is_listable && !self.active.contains(&pid) {
+            self.active.push(pid);
+        }
+        Some(&writer.identity)
+    }
+
+    /// Notes a process that has written much of late, without an event.
+    pub fn suspect(&mut self, now: Instant, pid: u32) {
+        self.note(now, pid, false);
+        if let Some(writer) = self.all.get_mut(&pid) {
+            (writer.stride, writer.watched_until) = ((Bytes::ZERO, now), now);
+        }
+    }
+
+    /// Whether [`Writers::survey`] has anything to do without a new event.
+    pub fn are_watched(&self) -> bool {
+        !self.active.is_empty()
+    }
+
+    /// Calls `visit` for each process that has taken a stride, and says if its files may be listed.
+    pub fn survey(&mut self, now: Instant, mut visit: impl FnMut(&Identity, bool)) {
+        self.active.retain(|pid| {
+            let Some(writer) = self.all.get_mut(pid) else { return false };
+            let Ok(Io { dirtied, .. }) = Io::read(&self.root, *pid) else { return false };
+            let (start, began) = writer.stride;
+            let may_list = writer.has_new_file || writer.listings.is_due(CPU_PARTS, Duration::ZERO);
+            if dirtied - start >= STRIDE {
+                if may_list {
+                    writer.listings.spend(|| visit(&writer.identity, true));
+                    (writer.stride, writer.has_new_file) = ((dirtied, now), false);
+                } else {
+                    visit(&writer.identity, false);
+                }
+            } else if now > began + STRIDE_TIME || dirtied < start {
+                writer.stride = (dirtied, now);
+            }
+            now < writer.watched_until
+        });
+    }
+
+    /// The processes that have written lately, the latest first.
+    pub fn recent(&self) -> Vec<u32> {
+        let mut all: Vec<_> = self
+            .all
+            .values()
+            .filter(|it| matches!(it.identity.group, Group::Processes(_)))
+            .collect();
+        all.sort_unstable_by_key(|it| std::cmp::Reverse(it.heard_at));
+        all.into_iter().map(|it| it.identity.pid).collect()
+    }
+
+    pub fn forget_idle(&mut self, now: Instant) {
+        self.all.retain(|_, it| now < it.heard_at + MEMORY);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_system_the_exempt_and_the_self_paced_are_spared() {
+        let folder = tempfile::tempdir().unwrap();
+        for (pid, name, parent, flags) in [
+            (1, "systemd", 0, 0),
+            (5, "unstall", 1, 0),
+            (6, JOURNALD, 1, 0),
+            (7, "nfsd", 2, KERNEL_THREAD),
+            (10, "backup", 1, 0),
+            (11, "a) S (b", 10, 0),
+            (20, "unstall", 1, 0),
+            (21, "cp", 20, 0),
+            (30, "dd", 1, 0),
+        ] {
+            let path = folder.path().join(format!("proc/{pid}"));
+            fs::create_dir_all(&path).unwrap();
+            fs::write(path.join("stat"), format!("{pid} ({name}) S {parent} 9 9 0 -1 {flags} 0"))
+                .unwrap();
+        }
+        let root = Root::at(folder.path());
+        let paced = |assignment| {
+            let exemptions = Exemptions { assignment, own: [5, 4], pacers: vec![20] };
+            let all = [1, 5, 6, 7, 10, 11, 21, 30, 99].map(|pid| exemptions.identify(&root, pid));
+            all.into_iter()
+                .filter(|it| !it.is_spared)
+                .map(|it| (it.pid, it.group))
+                .collect::<Vec<_>>()
+        };
+        let (backup, nine) = (vec![Rule::Program("backup".into())], Group::Processes(9));
+        let all_but =
+            Assignment { paces_all: true, exempt: backup.clone(), ..Assignment::default() };
+        assert_eq!(paced(all_but), [(7, Group::Kernel), (30, nine)]);
+        assert_eq!(
+            paced(Assignment { named: backup, ..Assignment::default() }),
+            [(10, nine), (11, nine)]
+        );
+    }
+}
