@@ -60,6 +60,8 @@ enum Event {
     Failed(Id, Part, String),
     Gone,
     Reported(io::Result<Vec<DiskReport>>),
+    /// From the driver with this serial number.
+    Alarm(u64),
     Reloaded(Result<Config>),
     Stop,
 }
@@ -143,6 +145,11 @@ impl Daemon {
             }
             Event::Gone => self.survey(),
             Event::Reported(reports) => self.hear_pacer(reports),
+            Event::Alarm(serial) => {
+                let wards = self.wards.iter_mut().filter(|ward| ward.driver == Some(serial));
+                wards.for_each(|ward| ward.is_alarmed = true);
+                self.step();
+            }
             Event::Reloaded(config) => {
                 self.notifier.reloading();
                 match config {

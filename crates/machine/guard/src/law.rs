@@ -15,7 +15,8 @@ use unstall_core::{BacklogLaw, Bytes, Rate};
 use unstall_timeline::DeviceTick;
 use unstall_tune::Queue;
 
-use self::backstop::{Backstop, BackstopLaw};
+use self::backstop::BackstopLaw;
+pub use self::backstop::Paced;
 use self::cap::CapLaw;
 use self::learn::Learner;
 use self::queue::QueueLaw;
@@ -57,8 +58,8 @@ pub struct Observation<'a> {
     pub queue: Option<Queue>,
     /// Whether the disk seeks.
     pub seeks: bool,
-    /// If its floods are paced, the backlog that pacing leaves on purpose.
-    pub tolerated: Option<Bytes>,
+    /// `None` unless pacing can be relied on there.
+    pub paced: Option<Paced>,
 }
 
 /// Something to do to a device.
@@ -123,10 +124,11 @@ impl Governor {
         self.learner.observe(seen);
         let target =
             self.learner.speed_or_guess().over(self.policy.backlog.unwrap_or(BacklogLaw::TARGET));
-        let backstop = self.backstop.step(seen.now, seen.backlog(), seen.tolerated, target);
-        let cap = self.cap.step(&self.policy, backstop, &self.learner, seen);
-        let queue = self.policy.queue && backstop == Backstop::Close;
-        let queue = self.queue.step(&Policy { queue, ..self.policy }, &self.learner, seen);
+        let is_needed = self.backstop.step(seen.now, seen.backlog(), seen.paced, target);
+        let Policy { cap, queue, .. } = self.policy;
+        let policy = Policy { cap: cap && is_needed, queue: queue && is_needed, ..self.policy };
+        let cap = self.cap.step(&policy, &self.learner, seen);
+        let queue = self.queue.step(&policy, &self.learner, seen);
         [cap, queue, self.learner.worth_storing(seen.now)].into_iter().flatten().collect()
     }
 }

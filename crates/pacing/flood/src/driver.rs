@@ -74,6 +74,8 @@ pub struct Driver<'a> {
     admitted_at: Instant,
     held_at: Instant,
     tidied_at: Instant,
+    can_hold: bool,
+    alarmed_at: Option<Instant>,
     /// What has turned out not to work here.
     notes: Vec<String>,
 }
@@ -122,6 +124,8 @@ impl<'a> Driver<'a> {
             admitted_at: now,
             held_at: now,
             tidied_at: now,
+            can_hold: no_hold.is_none(),
+            alarmed_at: None,
             notes: Vec::from_iter(
                 no_hold.map(|error| format!("writers are not held: userfaultfd: {error}")),
             ),
@@ -399,11 +403,12 @@ impl<'a> Driver<'a> {
 
     fn publish(&mut self, is_on: bool) {
         let (now, speed, target) = (Instant::now(), self.speed(), self.target());
-        let is_tolerated = |stream: &&Stream| {
-            matches!(
-                stream.conduct.verdict(now, speed, target),
-                Verdict::Rewritten | Verdict::Scattered
-            )
+        let is_known = |stream: &&Stream| {
+            stream.has_hold()
+                || matches!(
+                    stream.conduct.verdict(now, speed, target),
+                    Verdict::Rewritten | Verdict::Scattered
+                )
         };
         let blind = self
             .volumes
@@ -415,6 +420,7 @@ impl<'a> Driver<'a> {
             })
             .collect();
         *lock(&self.mailbox.lacks_events) = !notes.is_empty();
+        let is_whole = notes.is_empty() && self.can_hold;
         notes.dedup();
         notes.extend(self.notes.iter().cloned());
         notes.extend(
@@ -430,7 +436,8 @@ impl<'a> Driver<'a> {
         let mut report = lock(&self.mailbox.report);
         (report.is_watching, report.notes, report.speed) =
             (is_watching, notes, self.controller.speed());
-        report.tolerated = self.streams.iter().filter(is_tolerated).map(Stream::backlog).sum();
+        report.is_whole = is_whole;
+        report.known = self.streams.iter().filter(is_known).map(Stream::backlog).sum();
         self.floods.report(&mut report);
     }
 }

@@ -25,4 +25,4 @@ mod writers;
 
 pub use crate::orders::{Assignment, Orders, Rule};
 pub use crate::pacer::serve;
-pub use crate::report::{DiskReport, Flood, Totals, WAIT_BOUNDS, Waits};
+pub use crate::report::{DiskReport, Flood, Message, Totals, WAIT_BOUNDS, Waits};

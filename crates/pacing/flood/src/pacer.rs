@@ -15,7 +15,7 @@ use unstall_pace::internal::lock;
 use crate::driver::Driver;
 use crate::hold::Keeper;
 use crate::leases::Leases;
-use crate::{Assignment, DiskReport, Orders, scanner};
+use crate::{Assignment, DiskReport, Message, Orders, scanner};
 
 /// A writer runs free while the pacer waits for a processor, at a gigabyte a second.
 const NICENESS: i32 = -15;
@@ -153,9 +153,13 @@ pub fn serve() -> io::Result<()> {
     for line in io::stdin().lock().lines() {
         keeper.heard();
         let reports = drivers.obey(&serde_json::from_str(&line?)?, services)?;
-        writeln!(io::stdout(), "{}", serde_json::to_string(&reports)?)?;
+        tell_guard(&Message::Reports(reports))?;
     }
     Ok(())
+}
+
+pub fn tell_guard(message: &Message) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", serde_json::to_string(message)?)
 }
 
 /// Waits for any of `sources`, at most for `limit`. True if one is ready.

@@ -102,14 +102,25 @@ pub struct DiskReport {
     pub serial: u64,
     /// Whether it is looking for floods.
     pub is_watching: bool,
+    /// Whether it hears of every writer at once, and has the means to hold it.
+    pub is_whole: bool,
     /// What it cannot do there, and why.
     pub notes: Vec<String>,
     /// What its windows have shown.
     pub speed: Option<Rate>,
-    /// The backlog of files that are written in place, and are trickled on purpose without a hold.
-    pub tolerated: Bytes,
+    /// The backlog of files that are held, or are trickled without a hold on purpose.
+    pub known: Bytes,
     /// What was done since the last report.
     pub totals: Totals,
     /// The floods that have ended since then, and those that are going on.
     pub floods: Vec<Flood>,
+}
+
+/// One line from the pacer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Message {
+    /// The answer to orders.
+    Reports(Vec<DiskReport>),
+    /// The driver with this serial number has met a flood that it cannot hold.
+    Alarm(u64),
 }

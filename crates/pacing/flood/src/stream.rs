@@ -194,6 +194,7 @@ impl Stream {
         }
         let until_mark = self.conduct.pressure().time_for(mark - self.backlog());
         self.interval = match self.hold {
+            Some(_) if is_growing => LOOK_MAX / 20,
             Some(_) => LOOK_MAX / 4,
             None if is_growing => (until_mark / 2).min(self.interval * 2).clamp(LOOK_MIN, LOOK_MAX),
             None => (self.interval * 2).min(LOOK_MAX),
@@ -262,6 +263,11 @@ impl Stream {
         if self.hold.as_ref().is_some_and(|hold| !hold.is_on()) {
             self.release();
         }
+        self.hold.is_some()
+    }
+
+    /// As of the last call of [`Stream::is_held`].
+    pub fn has_hold(&self) -> bool {
         self.hold.is_some()
     }
 

@@ -183,6 +183,18 @@ impl Volumes {
         self.numbers.get(&number).copied().flatten()
     }
 
+    /// Whether `pid` can write to a file of these through a mapping, which no lock stops.
+    pub fn are_mapped_by(&mut self, pid: u32) -> bool {
+        let maps = self.root.text(format!("proc/{pid}/maps")).unwrap_or_default();
+        let mut shared =
+            maps.lines().filter_map(|line| line.split_once(" rw-s ")?.0.split_once('-'));
+        shared.any(|(start, end)| {
+            let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
+            self.under(pid, &self.root.join(format!("proc/{pid}/map_files/{start}-{end}")))
+                .is_some()
+        })
+    }
+
     /// Whether the anchor that was last found still holds.
     pub fn is_anchored(&self, device: DeviceNumber) -> bool {
         let Some(volume) = self.get(device) else { return false };

@@ -13,6 +13,8 @@ use crate::{Assignment, Rule};
 /// A process that dirties this much within [`STRIDE_TIME`] has its files looked at.
 pub const STRIDE: Bytes = Bytes::mib(1);
 const STRIDE_TIME: Duration = Duration::from_secs(1);
+/// A stride is silent if calls account for less than this share of it.
+const SILENT_SHARE: f64 = 0.001;
 /// One long call gives no event until it returns. So a process that has created a file is watched
 /// for this long.
 const WATCH: Duration = Duration::from_millis(50);
@@ -131,14 +133,24 @@ impl Exemptions {
     }
 }
 
+/// How a process has dirtied a [`STRIDE`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stride {
+    Written,
+    /// Without calls that have returned: in one long call, or through a mapping.
+    Silent,
+    /// Its files were listed too recently to do that again.
+    TooSoon,
+}
+
 #[derive(Debug)]
 struct Writer {
     identity: Identity,
     known_since: Instant,
     heard_at: Instant,
     watched_until: Instant,
-    /// What it had dirtied when the present stride began, and when that was.
-    stride: (Bytes, Instant),
+    /// Its account when the present stride began, and when that was.
+    stride: (Io, Instant),
     has_new_file: bool,
     listings: Budget,
 }
@@ -183,7 +195,7 @@ impl Writers {
             known_since: now,
             heard_at: now,
             watched_until: now + WATCH,
-            stride: (Bytes::ZERO, now),
+            stride: (Io::default(), now),
             has_new_file: false,
             listings: Budget::default(),
         });
@@ -207,7 +219,7 @@ impl Writers {
     pub fn suspect(&mut self, now: Instant, pid: u32) {
         self.note(now, pid, false);
         if let Some(writer) = self.all.get_mut(&pid) {
-            (writer.stride, writer.watched_until) = ((Bytes::ZERO, now), now);
+            (writer.stride, writer.watched_until) = ((Io::default(), now), now);
         }
     }
 
@@ -216,22 +228,27 @@ impl Writers {
         !self.active.is_empty()
     }
 
-    /// Calls `visit` for each process that has taken a stride, and says if its files may be listed.
-    pub fn survey(&mut self, now: Instant, mut visit: impl FnMut(&Identity, bool)) {
+    /// Calls `visit` for each process that has taken a stride.
+    pub fn survey(&mut self, now: Instant, mut visit: impl FnMut(&Identity, Stride)) {
         self.active.retain(|pid| {
             let Some(writer) = self.all.get_mut(pid) else { return false };
-            let Ok(Io { dirtied, .. }) = Io::read(&self.root, *pid) else { return false };
+            let Ok(io) = Io::read(&self.root, *pid) else { return false };
             let (start, began) = writer.stride;
-            let may_list = writer.has_new_file || writer.listings.is_due(CPU_PARTS, Duration::ZERO);
-            if dirtied - start >= STRIDE {
-                if may_list {
-                    writer.listings.spend(|| visit(&writer.identity, true));
-                    (writer.stride, writer.has_new_file) = ((dirtied, now), false);
-                } else {
-                    visit(&writer.identity, false);
+            let Io { dirtied, output, .. } = io.since(start);
+            if dirtied < STRIDE {
+                if now > began + STRIDE_TIME || io.dirtied < start.dirtied {
+                    writer.stride = (io, now);
                 }
-            } else if now > began + STRIDE_TIME || dirtied < start {
-                writer.stride = (dirtied, now);
+            } else if writer.has_new_file || writer.listings.is_due(CPU_PARTS, Duration::ZERO) {
+                let stride = if output < dirtied.scale(SILENT_SHARE) {
+                    Stride::Silent
+                } else {
+                    Stride::Written
+                };
+                writer.listings.spend(|| visit(&writer.identity, stride));
+                (writer.stride, writer.has_new_file) = ((io, now), false);
+            } else {
+                visit(&writer.identity, Stride::TooSoon);
             }
             now < writer.watched_until
         });

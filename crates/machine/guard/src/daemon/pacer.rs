@@ -6,11 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use unstall_flood::{DiskReport, Orders};
+use unstall_flood::{DiskReport, Message, Orders};
 
 use super::Event;
 use super::worker::Worker;
@@ -26,6 +26,7 @@ const DYING_MAX: usize = 4;
 
 /// Starts a thread that takes orders to a pacer, and brings back an [`Event::Reported`] for each.
 /// The pacer is `program`, which is started when it is first needed and again after it has ended.
+/// The kernel kills it when that thread ends.
 pub fn start(program: PathBuf, events: Sender<Event>) -> io::Result<Worker<Orders>> {
     let (mut pacer, mut dying) = (None::<Pacer>, Vec::<Child>::new());
     Worker::start("pacer", 1, move |orders: Orders| {
@@ -35,7 +36,8 @@ pub fn start(program: PathBuf, events: Sender<Event>) -> io::Result<Worker<Order
                 Some(pacer) => pacer.exchange(&orders),
                 None if orders.assignments.is_empty() => return,
                 None if dying.len() >= DYING_MAX => Err(io::Error::other("it is stuck on a disk")),
-                None => Pacer::start(&program).and_then(|new| pacer.insert(new).exchange(&orders)),
+                None => Pacer::start(&program, events.clone())
+                    .and_then(|new| pacer.insert(new).exchange(&orders)),
             };
             let is_complete = reports.as_ref().is_ok_and(|it| it.len() == orders.assignments.len());
             if reports.is_err() {
@@ -50,33 +52,39 @@ pub fn start(program: PathBuf, events: Sender<Event>) -> io::Result<Worker<Order
     })
 }
 
-/// It exits when its socket is closed.
 struct Pacer {
     child: Child,
-    socket: BufReader<UnixStream>,
+    socket: UnixStream,
+    reports: Receiver<Vec<DiskReport>>,
 }
 
 impl Pacer {
-    fn start(program: &Path) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
-        ours.set_write_timeout(Some(PATIENCE))?;
+    fn start(program: &Path, events: Sender<Event>) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        let (lines, (answer, reports)) =
+            (BufReader::new(socket.try_clone()?).lines(), mpsc::channel());
+        let mut messages = lines.map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        thread::Builder::new().name("reports".into()).spawn(move || {
+            messages.all(|message| match message {
+                Message::Reports(reports) => answer.send(reports).is_ok(),
+                Message::Alarm(serial) => events.send(Event::Alarm(serial)).is_ok(),
+            })
+        })?;
         let mut command = Command::new(program);
         command.arg0("unstall").arg(COMMAND).current_dir("/").process_group(0);
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        Ok(Self { child: command.spawn()?, socket: BufReader::new(ours) })
+        Ok(Self { child: command.spawn()?, socket, reports })
     }
 
     fn exchange(&mut self, orders: &Orders) -> io::Result<Vec<DiskReport>> {
-        let mut line = String::new();
-        let sent =
-            self.socket.get_mut().write_all((serde_json::to_string(orders)? + "\n").as_bytes());
-        match sent.and_then(|()| self.socket.read_line(&mut line)) {
-            Ok(1..) => Ok(serde_json::from_str(&line)?),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                Err(io::Error::other("it does not answer"))
+        let sent = self.socket.write_all((serde_json::to_string(orders)? + "\n").as_bytes());
+        match sent.map(|()| self.reports.recv_timeout(PATIENCE)) {
+            Ok(Ok(reports)) => Ok(reports),
+            Ok(Err(RecvTimeoutError::Timeout)) => Err(io::Error::other("it does not answer")),
+            Ok(Err(RecvTimeoutError::Disconnected)) | Err(_) => {
+                Err(io::Error::other("it has ended"))
             }
-            Ok(0) | Err(_) => Err(io::Error::other("it has ended")),
         }
     }
 

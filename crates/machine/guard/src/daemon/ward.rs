@@ -13,7 +13,7 @@ use unstall_tune::Bdi;
 use super::orders::Part;
 use super::place::Place;
 use crate::config::{Config, Pacing};
-use crate::law::{Action, Decision, Governor, Observation, Policy};
+use crate::law::{Action, Decision, Governor, Observation, Paced, Policy};
 use crate::metrics::DeviceMetrics;
 use crate::status::{DeviceStatus, Mode};
 
@@ -28,6 +28,8 @@ pub struct Ward {
     pub driver: Option<u64>,
     /// The latest from there.
     report: Option<DiskReport>,
+    /// Whether the pacer has met a writer that it cannot hold, since the last step.
+    pub is_alarmed: bool,
     totals: Totals,
     governor: Governor,
     /// The settings that are in other hands.
@@ -50,6 +52,7 @@ impl Ward {
             serial,
             driver: None,
             report: None,
+            is_alarmed: false,
             totals: Totals::default(),
             yielded: Vec::new(),
             cap: None,
@@ -193,6 +196,9 @@ impl Ward {
         let cap = self.policy.cap && bdi.strict.is_some() && !self.yielded.contains(&Part::Cap);
         let queue = self.policy.queue && !self.yielded.contains(&Part::Queue);
         self.governor.set_policy(Policy { cap, queue, ..self.policy });
+        let is_alarmed = std::mem::take(&mut self.is_alarmed);
+        let paced =
+            self.paced().filter(|it| it.is_whole).map(|it| Paced { known: it.known, is_alarmed });
         let mut decisions = self.governor.step(&Observation {
             now,
             device,
@@ -201,7 +207,7 @@ impl Ward {
             floor: self.place.floor,
             queue: self.place.queue.as_ref().ok().copied(),
             seeks: self.place.seeks,
-            tolerated: self.paced().map(|report| report.tolerated),
+            paced,
         });
         decisions.retain(|decision| {
             let part = match decision.action {

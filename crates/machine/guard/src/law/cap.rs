@@ -10,7 +10,7 @@ use unstall_diagnose::limits::policy::{CapPolicy, is_worthwhile};
 use unstall_text::duration;
 
 use super::learn::Learner;
-use super::{Action, Backstop, Decision, Observation, Policy, ratio};
+use super::{Action, Decision, Observation, Policy, ratio};
 
 /// A cap within this factor of what is wanted stays.
 const BAND: f64 = 1.35;
@@ -41,14 +41,13 @@ impl CapLaw {
     pub fn step(
         &mut self,
         policy: &Policy,
-        backstop: Backstop,
         known: &Learner,
         seen: &Observation,
     ) -> Option<Decision> {
         let speed = known.speed_or_guess();
         let aim = CapPolicy { speed, is_fast: known.is_fast(), backlog: policy.backlog };
-        let wanted = aim.cap(seen.floor).max(aim.target().scale(backstop.targets()));
-        let exemption = self.exemption(policy, (aim, wanted), seen);
+        let wanted = aim.cap(seen.floor);
+        let exemption = self.exemption(policy, aim, seen);
         self.is_exempt = policy.cap && exemption.is_some();
         if let Some(why) = exemption {
             self.target.take()?;
@@ -74,26 +73,23 @@ impl CapLaw {
             "a cautious guess, until it has shown its speed".into()
         } else {
             let floor = if next == seen.floor { ", and the least that is safe" } else { "" };
-            let role = if backstop == Backstop::Close { "" } else { ", behind pacing" };
-            format!("{} of work at {speed}{floor}{role}", duration(speed.time_for(next)))
+            format!("{} of work at {speed}{floor}", duration(speed.time_for(next)))
         };
         Some(self.set(next, seen, &why))
     }
 
     /// Why there should be no cap, if so. Once there is none, it takes more to bring one back.
-    fn exemption(
-        &self,
-        policy: &Policy,
-        (aim, wanted): (CapPolicy, Bytes),
-        seen: &Observation,
-    ) -> Option<String> {
+    fn exemption(&self, policy: &Policy, aim: CapPolicy, seen: &Observation) -> Option<String> {
         let limit = if self.is_exempt { seen.limit.scale(1.0 / BAND) } else { seen.limit };
         if !policy.cap {
-            Some("it is not to be capped".into())
+            Some(
+                if seen.paced.is_some() { "pacing is enough" } else { "it is not to be capped" }
+                    .into(),
+            )
         } else if aim.tolerates(limit) {
             Some(format!("it is fast, at {}", aim.speed))
         } else {
-            let is_useless = !is_worthwhile(wanted, limit);
+            let is_useless = !is_worthwhile(aim.cap(seen.floor), limit);
             is_useless.then(|| format!("the host's limit of {} is low enough", seen.limit))
         }
     }

@@ -137,7 +137,7 @@ impl World {
             floor: self.floor,
             queue: Some(self.queue),
             seeks: false,
-            tolerated: None,
+            paced: None,
         };
         for decision in self.governor.step(&seen) {
             match decision.action {

@@ -48,7 +48,12 @@ impl QueueLaw {
             self.loaded_at = Some(seen.now);
         }
         let Some(present) = seen.queue.filter(|_| policy.queue) else {
-            return self.restore(seen, "it may no longer be shortened");
+            let why = if seen.paced.is_some() {
+                "pacing is enough"
+            } else {
+                "it may no longer be shortened"
+            };
+            return self.restore(seen, why);
         };
         if !seen.is_past(self.changed_at, CHANGE_EVERY) {
             return None;

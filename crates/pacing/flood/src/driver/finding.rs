@@ -15,7 +15,7 @@ use crate::closed::Batch;
 use crate::events::{Event, Handle};
 use crate::floods::QUIET;
 use crate::stream::{LOOK_MIN, NEW, Reach, Stream, Surroundings};
-use crate::writers::{Group, Identity};
+use crate::writers::{Group, Identity, Stride};
 
 /// A flood begins with this much backlog, or with the next if that is more.
 const ONSET: Bytes = Bytes::mib(4);
@@ -61,18 +61,23 @@ impl Driver<'_> {
             return;
         }
         surveys.spend(|| {
-            let mut found = Vec::new();
-            self.writers.survey(now, |writer, may_list| {
+            let (mut found, mut is_mapped) = (Vec::new(), false);
+            self.writers.survey(now, |writer, stride| {
                 self.streams
                     .iter_mut()
                     .filter(|it| it.writer.pid == writer.pid)
                     .for_each(Stream::stir);
-                let descriptors = may_list.then(|| Descriptor::writable(&self.root, writer.pid));
+                is_mapped |= stride == Stride::Silent && self.volumes.are_mapped_by(writer.pid);
+                let descriptors = (stride != Stride::TooSoon)
+                    .then(|| Descriptor::writable(&self.root, writer.pid));
                 for descriptor in descriptors.into_iter().flatten() {
                     let place = self.volumes.under(writer.pid, &descriptor.link(&self.root));
                     found.extend(place.map(|place| (writer.clone(), descriptor, place)));
                 }
             });
+            if is_mapped {
+                self.alarm();
+            }
             for (writer, descriptor, place) in found {
                 let status = Status::at(&descriptor.link(&self.root));
                 self.follow(writer, status, Reach::Descriptor(descriptor), place);
@@ -101,6 +106,9 @@ impl Driver<'_> {
     }
 
     fn hear(&mut self, now: Instant, volume: DeviceNumber, event: Event) {
+        if event.is_overflow() {
+            self.alarm();
+        }
         if event.is_overflow() || (event.has_opened() && event.pid != std::process::id()) {
             self.batches.iter_mut().for_each(|batch| batch.opened(now, event.file.as_ref()));
         }

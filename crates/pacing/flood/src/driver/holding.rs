@@ -1,13 +1,18 @@
 //! Telling the controller each flood's backlog, and keeping its writers to the limit.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use unstall_control::{Backlog, Holds, JobId, Observation, Urgency};
 use unstall_core::{Bytes, Rate};
 
 use super::Driver;
+use crate::Message;
+use crate::closed::Batch;
 use crate::hold::FILE_HOLD_MAX;
-use crate::stream::{Surroundings, Verdict, is_light};
+use crate::pacer::tell_guard;
+use crate::stream::{Stream, Surroundings, Verdict, is_light};
+use crate::writers::Group;
 
 /// From this speed on a disk needs no help, unless a backlog or a latency was asked for.
 const FAST: Rate = Rate::mib_per_s(400);
@@ -18,6 +23,7 @@ const RELEASE_WINDOWS: f64 = 1.5;
 const RELEASE_SHARE: f64 = 0.5;
 /// How often a held folder is checked for still having a writer, since an unmount may follow that.
 const FOLDER_CHECK: Duration = Duration::from_millis(1);
+const ALARM_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Driver<'_> {
     /// An observation for each job.
@@ -63,7 +69,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn next_check_of_folders(&self, now: Instant) -> Option<Instant> {
-        let is_at_work = |batch: &&crate::closed::Batch| batch.is_flood && batch.is_reachable;
+        let is_at_work = |batch: &&Batch| batch.is_flood && batch.is_reachable;
         self.batches
             .iter()
             .find(|it| is_at_work(it) && (it.has_holds() || it.has_unweighed()))
@@ -75,7 +81,7 @@ impl Driver<'_> {
         let (now, may_hold) = (Instant::now(), !self.floods.is_empty() && self.may_hold());
         let (speed, target) = (self.speed(), self.target());
         let elapsed = now - std::mem::replace(&mut self.held_at, now);
-        let mut held = Vec::new();
+        let mut held = HashSet::new();
         for at in 0..self.streams.len() {
             let is_held = self.streams[at].is_held();
             let stream = &self.streams[at];
@@ -117,8 +123,34 @@ impl Driver<'_> {
                 None => self.batches[at].release(),
             }
         }
-        let held: std::collections::HashSet<_> = held.into_iter().collect();
+        if self.has_escaped(now) {
+            self.alarm();
+        }
         held.into_iter().for_each(|group| self.floods.add_held(group, elapsed));
+    }
+
+    /// Whether a flood that ought to wait is running away.
+    fn has_escaped(&self, now: Instant) -> bool {
+        let (speed, target) = (self.speed(), self.target());
+        let streams = self
+            .streams
+            .iter()
+            .filter(|it| it.is_flood && it.conduct.verdict(now, speed, target) == Verdict::Hold);
+        let loose = streams
+            .filter(|it| it.has_slipped() || it.writer.group == Group::Kernel)
+            .map(Stream::backlog);
+        let closed =
+            self.batches.iter().filter(|it| it.is_flood && !it.has_holds()).map(Batch::backlog);
+        loose.sum::<Bytes>() > target || closed.sum::<Bytes>() > target.scale(2.0)
+    }
+
+    /// Asks guard for the backstop.
+    pub(super) fn alarm(&mut self) {
+        if self.alarmed_at.is_none_or(|at| at.elapsed() >= ALARM_INTERVAL) {
+            self.alarmed_at = Some(Instant::now());
+            // This fails only once guard has gone, and the kernel is about to kill this process.
+            let _ = tell_guard(&Message::Alarm(self.assignment.serial));
+        }
     }
 
     fn note_slip(&mut self, at: usize) {
