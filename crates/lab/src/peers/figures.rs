@@ -69,6 +69,12 @@ impl Row {
         self.median(|outcome| outcome.waits.get(&kind).map(pick))
     }
 
+    /// How many times lower than stock's the neighbour's p99 is.
+    pub fn gain(&self, stock: Option<&Row>, kind: Neighbour) -> Option<String> {
+        let p99 = |row: &Row| row.wait(kind, |waits| waits.p99);
+        Some(format!("{:.1}", p99(stock?)?.div_duration_f64(p99(self)?)))
+    }
+
     fn pacer(&self, size: impl Fn(&PacerReport) -> Option<u64>) -> Option<String> {
         self.median(|outcome| size(outcome.pacer.as_ref()?)).map(|size| Bytes(size).to_string())
     }
@@ -145,15 +151,11 @@ fn wait_columns(
         let Column(heading, _, cells) = column(heading, rows, |r| r.wait(kind, pick).map(duration));
         Column(heading, idle.map(pick).map(duration), cells)
     };
-    let gain = |row: &Row| {
-        let p99 = |row: &Row| row.wait(kind, |waits| waits.p99);
-        Some(format!("{:.1}", p99(stock?)?.div_duration_f64(p99(row)?)))
-    };
     [
         waits(&format!("{} p50", kind.name()), |waits| waits.p50),
         waits("p99", |waits| waits.p99),
         waits("max", |waits| waits.max),
-        column("p99, times lower", rows, gain),
+        column("p99, times lower", rows, |row| row.gain(stock, kind)),
     ]
 }
 

@@ -1,7 +1,5 @@
 //! `unstall guard`, confined to one modelled disk.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
@@ -11,12 +9,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use unstall_bench::Helper;
 
-use crate::{Disk, Model};
+use crate::Disk;
 
 /// Long enough for it to find the disk and take its first samples.
 const SETTLE: Duration = Duration::from_millis(1500);
-/// How much of the disk's work it is shown, to learn the speed from.
-const LESSON: Duration = Duration::from_secs(3);
 
 /// A running guard. Its log goes to standard error.
 pub(super) struct Guard {
@@ -37,6 +33,15 @@ impl Guard {
         ensure!(guard.child.try_wait()?.is_none(), "unstall guard did not start");
         Ok(guard)
     }
+
+    /// Ends it. One that has died meanwhile is an error, since the figures are then not a guard's.
+    pub fn stop(mut self) -> Result<()> {
+        ensure!(self.child.try_wait()?.is_none(), "unstall guard ended before the job did");
+        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        let status = self.child.wait()?;
+        ensure!(status.success(), "unstall guard failed ({status})");
+        Ok(())
+    }
 }
 
 impl Drop for Guard {
@@ -46,14 +51,4 @@ impl Drop for Guard {
             let _ = self.child.wait();
         }
     }
-}
-
-/// Writes a burst, after which a guard knows the speed and still keeps the queue short.
-pub(super) fn teach(disk: &Disk, model: &Model) -> Result<()> {
-    let path = disk.path().join("lesson");
-    let mut file = File::create(&path)?;
-    let block = vec![1; 1 << 20];
-    (0..model.speed.over(LESSON).0 >> 20).try_for_each(|_| file.write_all(&block))?;
-    file.sync_all()?;
-    Ok(fs::remove_file(path)?)
 }

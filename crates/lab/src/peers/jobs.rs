@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use unstall_bench::{Helper, Workload};
 use unstall_core::Bytes;
 
@@ -17,7 +17,7 @@ pub(super) struct Input<'a> {
     pub source: &'a Path,
     /// The length of `source`, and what the job is to write.
     pub size: Bytes,
-    /// What [`grow_tree`] makes, also in memory. Empty unless a job needs it.
+    /// A folder in memory, for each [`Supply`] and for the jobs' caches and temporary files.
     pub tree: &'a Path,
     pub unstall: &'a Helper,
 }
@@ -32,16 +32,20 @@ pub(super) struct Job {
     pub command: CommandLine,
     /// The same job with O_DIRECT, if the program can do that.
     pub direct: Option<CommandLine>,
-    pub needs_tree: bool,
+    pub needs: &'static [Supply],
 }
 
 impl Job {
     const fn new(name: &'static str, title: &'static str, command: CommandLine) -> Self {
-        Self { name, title, command, direct: None, needs_tree: false }
+        Self { name, title, command, direct: None, needs: &[] }
+    }
+
+    const fn needing(self, needs: &'static [Supply]) -> Self {
+        Self { needs, ..self }
     }
 
     const fn with_tree(self) -> Self {
-        Self { needs_tree: true, ..self }
+        self.needing(&[Supply::SmallFiles])
     }
 }
 
@@ -61,6 +65,23 @@ pub(super) const JOBS: &[Job] = &[
         .with_tree(),
     Job::new("git", "`git clone`", |input| shell(input, r#"git clone -qs "$TREE/git" files"#))
         .with_tree(),
+    Job::new("sendfile", "one `sendfile`, from Python", |input| {
+        let program = "import shutil, sys; shutil.copyfile(*sys.argv[1:])";
+        shell(input, &format!(r#"python3 -c '{program}' "$SOURCE" copy"#))
+    }),
+    Job::new("go", "a static Go program, 1 MiB files", |input| {
+        vec![input.tree.join("go-files").into(), input.source.into()]
+    })
+    .needing(&[Supply::GoProgram]),
+    Job::new("rclone", "`rclone copy`, 1 MiB files", |input| {
+        let options = r#"--config /dev/null --cache-dir "$TREE" --temp-dir "$TREE""#;
+        shell(input, &format!(r#"rclone copy {options} "$TREE/pieces" pieces"#))
+    })
+    .needing(&[Supply::Pieces]),
+    Job::new("restic", "`restic backup`", |input| {
+        shell(input, &format!(r#"cp -a "$TREE/repository" .; {RESTIC} backup "$TREE/pieces""#))
+    })
+    .needing(&[Supply::Pieces, Supply::Repository]),
     Job::new("temporary", "ten files in turn, each deleted when written", |input| {
         shell(input, r#"for _ in $(seq 10); do head -c $((SIZE / 10)) "$SOURCE" >t; rm t; done"#)
     }),
@@ -72,14 +93,43 @@ pub(super) const JOBS: &[Job] = &[
     }),
 ];
 
-/// Fills `folder` with `size` of small files, and with the same as an archive and a repository.
-pub(super) fn grow_tree(folder: &Path, size: Bytes) -> Result<()> {
-    fs::create_dir(folder.join("files"))?;
-    Workload::SmallFiles.write(&folder.join("files"), size)?;
-    let script = "tar cf files.tar files; git init -q --bare git
-        set -- --git-dir=git --work-tree=files -c core.compression=0 -c gc.auto=0
-        git \"$@\" add .; git \"$@\" -c user.name=lab -c user.email= commit -qm files";
-    tool::output(Command::new("sh").args(["-ec", script]).current_dir(folder)).map(drop)
+/// restic, on the folder `repository`.
+const RESTIC: &str = r#"RESTIC_PASSWORD=lab TMPDIR="$TREE" restic -q --no-cache -r repository"#;
+
+/// Something that is made in [`Input::tree`] before any job is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Supply {
+    /// The input's size in small files, and the same as an archive and a Git repository.
+    SmallFiles,
+    /// The source, cut into files of 1 MiB.
+    Pieces,
+    /// `files.go`, linked statically.
+    GoProgram,
+    /// An empty restic repository, whose key takes seconds to make.
+    Repository,
+}
+
+impl Supply {
+    pub fn make(self, input: &Input) -> Result<()> {
+        let script = match self {
+            Self::SmallFiles => {
+                fs::create_dir(input.tree.join("files"))?;
+                Workload::SmallFiles.write(&input.tree.join("files"), input.size)?;
+                r#"tar cf files.tar files; git init -q --bare git
+                set -- --git-dir=git --work-tree=files -c core.compression=0 -c gc.auto=0
+                git "$@" add .; git "$@" -c user.name=lab -c user.email= commit -qm files"#
+            }
+            Self::Pieces => r#"mkdir pieces; split -a 4 -b 1M "$SOURCE" pieces/"#,
+            Self::GoProgram => {
+                fs::write(input.tree.join("files.go"), include_str!("files.go"))?;
+                r#"CGO_ENABLED=0 GOCACHE="$TREE/go-cache" go build -o go-files files.go"#
+            }
+            Self::Repository => &format!("{RESTIC} init"),
+        };
+        let words = shell(input, script);
+        let (program, arguments) = words.split_first().context("the command is empty")?;
+        tool::output(Command::new(program).args(arguments).current_dir(input.tree)).map(drop)
+    }
 }
 
 fn built_in(input: &Input, workload: Workload) -> Vec<OsString> {

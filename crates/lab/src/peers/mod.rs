@@ -9,6 +9,7 @@ mod remedy;
 mod site;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -144,10 +145,10 @@ impl Args {
         append_noise(&source.file, size).context("cannot hold the jobs' input in memory")?;
         let jobs = || JOBS.iter().filter(|job| self.job.iter().any(|name| name == job.name));
         let tree = tempfile::tempdir_in("/dev/shm")?;
-        if jobs().any(|job| job.needs_tree) {
-            jobs::grow_tree(tree.path(), size).context("cannot make the tree of small files")?;
-        }
         let input = Input { source: &source.path, size, tree: tree.path(), unstall };
+        for supply in jobs().flat_map(|job| job.needs).collect::<BTreeSet<_>>() {
+            supply.make(&input).with_context(|| format!("cannot make the input {supply:?}"))?;
+        }
         let idle = (!self.idle.is_zero() && !self.summary)
             .then(|| site.stage(&input, &self.neighbours)?.idle(self.idle))
             .transpose()?;
@@ -185,8 +186,8 @@ impl Args {
         if remedy == Remedy::Tune {
             stage.tune(input.unstall)?;
         }
-        if matches!(remedy, Remedy::Guard | Remedy::GuardLearned) {
-            stage.guard(input.unstall, remedy == Remedy::GuardLearned)?;
+        if remedy == Remedy::Guard {
+            stage.guard(input.unstall)?;
         }
         let arm = remedy.arm(input.unstall, &self.flags())?;
         stage.measure(&arm, &remedy.command(job, input), input.size)

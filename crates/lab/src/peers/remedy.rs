@@ -21,7 +21,6 @@ pub(super) enum Remedy {
     Cap,
     Tune,
     Guard,
-    GuardLearned,
     #[value(alias = "paced")]
     Unstall,
 }
@@ -35,8 +34,7 @@ impl Remedy {
             Self::Direct => "O_DIRECT, 256 KiB blocks",
             Self::Cap => "strict cap of 1 s",
             Self::Tune => "`unstall tune`",
-            Self::Guard => "`unstall guard`, first burst",
-            Self::GuardLearned => "`unstall guard`, second burst",
+            Self::Guard => "`unstall guard`",
             Self::Unstall => "**unstall**",
         }
     }
@@ -45,7 +43,7 @@ impl Remedy {
     pub fn applies(self, job: &Job, modelled: bool) -> bool {
         match self {
             Self::Direct => job.direct.is_some(),
-            Self::Cap | Self::Tune | Self::Guard | Self::GuardLearned => modelled,
+            Self::Cap | Self::Tune | Self::Guard => modelled,
             _ => true,
         }
     }

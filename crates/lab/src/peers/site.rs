@@ -12,7 +12,7 @@ use unstall_core::{Bytes, Rate};
 
 use super::burst::{self, Reading};
 use super::figures::Run;
-use super::guard::{self, Guard};
+use super::guard::Guard;
 use super::jobs::Input;
 use crate::{Disk, Fs, Model};
 
@@ -125,13 +125,10 @@ impl Stage {
         disk.reset_counters()
     }
 
-    /// Starts `unstall guard` on the disk, for as long as the stage lasts.
-    pub fn guard(&mut self, unstall: &Helper, is_learned: bool) -> Result<()> {
+    /// Starts `unstall guard` on the disk, until the next measurement ends.
+    pub fn guard(&mut self, unstall: &Helper) -> Result<()> {
         let (disk, model) = self.disk.as_ref().context("only a modelled disk may be guarded")?;
         self.guard = Some(Guard::start(unstall, disk)?);
-        if is_learned {
-            guard::teach(disk, model)?;
-        }
         disk.set_model(Some(*model))?;
         disk.reset_counters()
     }
@@ -148,6 +145,7 @@ impl Stage {
                 readings.push(Reading { sample, moved: counters.written + counters.read });
             }
         })?;
+        self.guard.take().map_or(Ok(()), Guard::stop)?;
         let late_backlog = bursting.and_then(|(_, model)| burst::late_backlog(model, &readings));
         Ok(Run { outcome, late_backlog })
     }

@@ -8,8 +8,17 @@ use super::remedy::Remedy;
 use crate::Model;
 
 const WORDS: [&str; 4] = ["Disk", "Job", "Size", "Arm"];
-const FIGURES: [&str; 8] =
-    ["Total, × stock", "Tail, stock", "Tail", "Backlog", "p99, stock", "p99", "CPU", "Resident"];
+const FIGURES: [&str; 9] = [
+    "Total, × stock",
+    "Tail, stock",
+    "Tail",
+    "Backlog",
+    "p99, stock",
+    "p99",
+    "p99, times lower",
+    "CPU",
+    "Resident",
+];
 
 pub(super) struct Summary(Table);
 
@@ -33,6 +42,7 @@ impl Summary {
                 late.or_else(|| row.work(stock, model.map(|model| model.speed))),
                 stock.and_then(p99),
                 p99(row),
+                row.gain(stock, Neighbour::Commit),
                 row.cpu(),
                 row.resident(),
             ];
@@ -57,7 +67,7 @@ mod tests {
         assert_eq!(
             summary.markdown().lines().skip(2).collect::<Vec<_>>(),
             [
-                "| d | j | s | **unstall** | 1.10 | 1.0 s | 1.0 s | 500 ms | 4.0 s | 40 ms | 2.0% |  |"
+                "| d | j | s | **unstall** | 1.10 | 1.0 s | 1.0 s | 500 ms | 4.0 s | 40 ms | 100.0 | 2.0% |  |"
             ]
         );
     }
