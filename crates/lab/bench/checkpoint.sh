@@ -13,26 +13,21 @@ set -euo pipefail
 . "$(dirname "$0")/lab-disk.sh"
 unstall=$(realpath "$1") advice=${2:+$(cat "$2")}
 scale=${SCALE:-20} seconds=${DURATION:-72} speed=${SPEED:-40M}
-PATH=$PATH:$(dirname "$unstall"):$(find /usr/lib/postgresql/*/bin -maxdepth 0 | sort -V | tail -1)
-work=$(mktemp -dp /dev/shm) state=$(mktemp -d) data=$LAB_DIR/data
-as_owner() { setpriv --reuid postgres --regid postgres --clear-groups "$@"; }
-server() { as_owner pg_ctl -sD "$data" -l "$work/log" -o "-k $work -c listen_addresses=" "$@"; }
+PATH=$PATH:$(dirname "$unstall")
+work=$(mktemp -dp /dev/shm) state=$(mktemp -d)
+# shellcheck source=crates/lab/bench/postgres.sh
+. "$(dirname "$0")/postgres.sh"
 finish() {
-    server -m immediate stop || true
+    kill_server
     "$unstall" undo --yes --state-dir "$state" >/dev/null || true
     rm -rf "$work" "$state"
 }
 trap finish EXIT
 
 cd "$work"
-install -do postgres "$data" "$work"
-export PGHOST=$work PGUSER=postgres PGDATABASE=postgres
 lab ctl --speed 1G >/dev/null
-as_owner initdb -A trust -ND "$data" >/dev/null
-# A server that has run for a while reuses its WAL files. A new one would stall to create each.
+create_database "$scale" 42
 server start -o '-c min_wal_size=1GB -c max_wal_size=4GB'
-pgbench -iqs "$scale" 2>/dev/null
-for _ in {1..42}; do echo 'SELECT txid_current(); SELECT pg_switch_wal();'; done | psql -q >/dev/null
 psql -qc "ALTER SYSTEM SET checkpoint_timeout = '30s'"
 sed -n 's/^[A-Za-z ]*\(ALTER SYSTEM SET .*;\)$/\1/p' <<<"$advice" | psql -qv ON_ERROR_STOP=1
 server stop
@@ -41,19 +36,15 @@ lab ctl --speed "$speed" >/dev/null
 if grep -q 'unstall tune .*--apply' <<<"$advice"; then
     "$unstall" tune "$LAB_DIR" --apply --yes --speed "$speed" --state-dir "$state" >/dev/null
 fi
-: >log
+: >"$log"
 server start
 psql -qc "SELECT pg_stat_reset_shared('bgwriter'), pg_stat_reset_shared('wal')" >/dev/null
 
-{
-    for row in {1..8}; do printf '\\set a%s random(1, %s)\n' "$row" $((scale * 100000)); done
-    echo 'UPDATE pgbench_accounts SET abalance = abalance + 1'
-    echo 'WHERE aid IN (:a1, :a2, :a3, :a4, :a5, :a6, :a7, :a8);'
-} >update.sql
-"$unstall" record -o run.unstall --no-trace --postgres "host=$work" --duration "${seconds}s" >&2 &
+update_script "$scale" >update.sql
+"$unstall" record -o run.unstall --no-trace --postgres "host=$PGHOST" --duration "${seconds}s" >&2 &
 recorder=$!
 pgbench -nf update.sql -M prepared -c 4 -T "$seconds" -l --aggregate-interval 1 >report
-cp log load.log
+cp "$log" load.log
 began=$EPOCHREALTIME
 psql -qc 'VACUUM pgbench_accounts'
 ended=$EPOCHREALTIME
@@ -62,7 +53,7 @@ wait "$recorder"
 "$unstall" explain --all run.unstall load.log
 printf '\n| Longest sync, s | Worst transaction, ms | Transactions/s | VACUUM, s |\n'
 printf '|---:|---:|---:|---:|\n'
-sync=$(sed -n 's/.* sync=\([0-9.]*\) s.*/\1/p' load.log | sort -n | tail -1)
+sync=$(longest_sync load.log)
 [[ $sync ]] || { echo 'no checkpoint ended in time: raise DURATION' >&2 && exit 1; }
 awk -v sync="$sync" -v rate="$(awk '/^tps/ { print $3 }' report)" -v began="$began" -v ended="$ended" '
     $6 > worst { worst = $6 }

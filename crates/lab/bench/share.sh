@@ -1,48 +1,55 @@
 #!/bin/bash
-# PostgreSQL under pgbench beside a copy to the same disk: alone, stock, paced, and with --share 50%.
-#   sudo lab disk flat -- crates/lab/bench/share.sh UNSTALL [MIB]
+# PostgreSQL under pgbench beside a copy to the same disk. Prints a row for each ARM.
+#   sudo lab disk flat -- crates/lab/bench/share.sh UNSTALL [MIB [ARM...]]
+# An ARM is nothing (no copy), apart (each by itself), stock, run, half (`run --share 50%`) or guard.
 set -euo pipefail
-unstall=$(realpath "$1") mib=${2:-300}
-PATH=$PATH:$(find /usr/lib/postgresql/*/bin -maxdepth 0 | sort -V | tail -1)
+bench=$(dirname "$(realpath "$0")")
+# shellcheck source=crates/lab/bench/lab-disk.sh
+. "$bench/lab-disk.sh"
+unstall=$(realpath "$1") mib=${2:-300} arms=("${@:3}")
+((${#arms[@]})) || arms=(nothing stock run half)
 work=$(mktemp -dp /dev/shm)
-data=${LAB_DIR:?run this under lab disk}/data
-as_owner() { setpriv --reuid postgres --regid postgres --clear-groups "$@"; }
-trap 'as_owner pg_ctl -sD "$data" -m immediate stop; rm -rf "$work"' EXIT
+# shellcheck source=crates/lab/bench/postgres.sh
+. "$bench/postgres.sh"
+# shellcheck source=crates/lab/bench/guard/lib.sh
+. "$bench/guard/lib.sh"
+trap 'kill_server; stop_guard || true; rm -rf "$work"' EXIT
 
 cd "$work"
-install -do postgres "$data" "$work"
 head -c "${mib}M" /dev/urandom >source
-export PGHOST=$work PGUSER=postgres PGDATABASE=postgres
-as_owner initdb -A trust -ND "$data" >/dev/null
-as_owner pg_ctl -sD "$data" -l "$work/log" -o "-k $work -c listen_addresses=" start
-pgbench -iqs 4 2>/dev/null
-psql -qc checkpoint
+create_database 4
+server start
 
-commits() { psql -Atc 'select count(*) from pgbench_history'; }
-
-# measure LABEL MIB CMD...
-measure() {
-    local label=$1 written=$2 load began before
-    shift 2
-    sync -f "$LAB_DIR"
-    pgbench -nc 4 -T 600 >/dev/null 2>&1 &
-    load=$!
-    sleep 1
-    began=$EPOCHREALTIME before=$(commits)
-    "$@"
-    awk -v label="$label" -v mib="$written" -v began="$began" -v ended="$EPOCHREALTIME" \
-        -v count=$(($(commits) - before)) 'BEGIN {
-            time = ended - began
-            printf "| %s | %.0f | %s |\n", label, count / time, mib ? sprintf("%.1f", mib / time) : ""
-        }'
-    kill "$load"
-    wait "$load" || true
-    rm -f "$LAB_DIR/copy"
+# copy [WRAPPER...]: sets $speed.
+# shellcheck disable=SC2120 # The arguments come through under_load.
+copy() {
+    local began=${EPOCHREALTIME/./}
+    "$@" dd if=source "of=$LAB_DIR/copy" bs=64K conv=fsync status=none
+    speed=$(awk -v mib="$mib" -v us=$((${EPOCHREALTIME/./} - began)) \
+        'BEGIN { printf "%.1f", mib * 1e6 / us }')
 }
 
-copy=(dd if=source "of=$LAB_DIR/copy" bs=64K conv=fsync status=none)
+# under_load CMD...: sets $rate.
+under_load() {
+    start_load -b tpcb-like
+    sleep 1
+    transaction_rate "$@"
+    stop_load
+}
+
 printf '| Beside | Transactions/s | Copy, MiB/s |\n|---|---:|---:|\n'
-measure nothing 0 sleep 5
-measure 'a stock copy' "$mib" "${copy[@]}"
-measure 'unstall run' "$mib" "$unstall" run -- "${copy[@]}"
-measure 'unstall run --share 50%' "$mib" "$unstall" run --share 50% -- "${copy[@]}"
+for arm in "${arms[@]}"; do
+    rm -f "$LAB_DIR/copy"
+    sync -f "$LAB_DIR"
+    speed=
+    case $arm in
+    nothing) label=nothing; under_load sleep 5 ;;
+    apart) label='each by itself'; copy; under_load sleep 4 ;;
+    stock) label='a stock copy'; under_load copy ;;
+    run) label='unstall run'; under_load copy "$unstall" run -- ;;
+    half) label='unstall run --share 50%'; under_load copy "$unstall" run --share 50% -- ;;
+    guard) label='a copy under guard'; start_guard "$LAB_DIR"; under_load copy; stop_guard ;;
+    *) fail "no such arm: $arm" ;;
+    esac
+    echo "| $label | $rate | $speed |"
+done

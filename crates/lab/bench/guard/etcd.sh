@@ -2,23 +2,18 @@
 # A real etcd under 50 puts a second, beside `tar x` and the sync that follows it, on one modelled
 # disk. Prints a Markdown table. Needs etcd-server and curl.
 #   sudo lab disk cloud -- crates/lab/bench/guard/etcd.sh UNSTALL [MIB [ARM...]]
-# An ARM is alone, stock, guard, or paced (guard, with tar under `unstall run`: `--only` paces no named
-# writer). Guard learns the disk's speed from one unmeasured run. Its log goes to standard error.
+# An ARM is alone, stock, guard, or paced (guard, with tar under `unstall run`).
 set -euo pipefail
 export LC_ALL=C
 readonly PUTS_PER_S=50
 
-fail() {
-    echo "$0: $*" >&2
-    exit 1
-}
-
-(($#)) || fail "usage: lab disk cloud -- $0 UNSTALL [MIB [ARM...]]"
-unstall=$(realpath "$1") mib=${2:-400} arms=("${@:3}")
+unstall=$(realpath "${1:?usage: lab disk cloud -- $0 UNSTALL [MIB [ARM...]]}") mib=${2:-400} arms=("${@:3}")
 ((${#arms[@]})) || arms=(alone stock guard paced)
 # shellcheck source=crates/lab/bench/lab-disk.sh
 . "$(dirname "$0")/../lab-disk.sh"
 work=$(mktemp -dp /dev/shm)
+# shellcheck source=crates/lab/bench/guard/lib.sh
+. "$(dirname "$0")/lib.sh"
 trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
 cd "$work"
 
@@ -100,18 +95,10 @@ measure() {
 
 # guarded LABEL [WRAPPER...]
 guarded() {
-    local guard
-    : >guard.toml
-    "$unstall" guard --only "$LAB_DIR" --config guard.toml \
-        --state-dir "$(mktemp -dp "$work")" >&2 &
-    guard=$!
     clear_disk
-    sleep 1
-    kill -0 "$guard" || fail "guard did not start"
-    unpack tar
+    start_guard "$LAB_DIR"
     measure "$1" unpack "${@:2}" tar
-    kill "$guard"
-    wait "$guard"
+    stop_guard
 }
 
 mkdir layer
