@@ -22,6 +22,8 @@ exec {tick}<> <(:)
 copy=(dd if=/dev/zero bs=256K "count=$((mib * 4))" status=none)
 by_local() { "${copy[@]}" of=/srv/copy conv=fsync; }
 by_stock() { "${copy[@]}" of=/mnt/nfs/copy conv=fsync; }
+# The same client, with a guard on the server's disk.
+by_guard() { by_stock; }
 by_run() { unstall run -- "${copy[@]}" of=/mnt/nfs/copy conv=fsync; }
 by_no_shim() { unstall run --no-shim -- "${copy[@]}" of=/mnt/nfs/copy conv=fsync; }
 # A writer that is still at work by the time it is found. Its first 2 s count against its speed.
@@ -57,10 +59,21 @@ measure() {
 
 # Programs load slowly the first time.
 unstall run -- "${copy[@]}" count=1 of=/mnt/nfs/warm
-/build/examples/copy /dev/null /tmp/warm 2>/dev/null
+if [[ $* == *library* ]]; then /build/examples/copy /dev/null /tmp/warm 2>/dev/null; fi
 printf '| Way | MiB/s | Of local | Backlog, s | Longest pause, s |\n|---|---:|---:|---:|---:|\n'
 for way in local "$@"; do
+    if [[ $way == guard ]]; then
+        state=$(mktemp -d)
+        unstall guard --only /srv --state-dir "$state" 2>"$state.log" &
+        guard=$!
+        eventually grep -qs ': guarding' "$state.log"
+        sleep 1
+    fi
     measure "$way"
+    if [[ $way == guard ]]; then
+        kill "$guard"
+        wait "$guard"
+    fi
     best=${best:-$took}
     rm -f /mnt/nfs/copy /srv/copy
     sync -f /srv
