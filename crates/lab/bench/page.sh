@@ -3,7 +3,8 @@
 #   crates/lab/bench/page.sh [--list | TABLE...]
 # A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`, and page/tables.sh
 # prints it. One that fails keeps its figures, and the others still run.
-# Variables: BUILD, a folder of binaries to use instead of building them; PAGE, another file.
+# Variables: BUILD, a folder of binaries to use instead of building them; PAGE, another file;
+# RUNS, how often the benchmarks of guard run each arm.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 root=$(realpath "$here/../../..")

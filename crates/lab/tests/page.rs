@@ -85,6 +85,18 @@ fn the_page_stays_as_it_is_after_any_fault() {
 }
 
 #[test]
+fn runs_become_medians_and_shares_of_stock() {
+    let lab = r"printf '| Job | Arm | Speed |\n|---|---|---:|\n'
+        printf '| a | %s | %s |\n' stock 1000 guard 90 stock 200 guard 100 stock 30 guard 8";
+    let (code, page) = regenerate(PAGE, lab, &["guard_harm"]);
+    assert_eq!(code, Some(0));
+    assert_eq!(
+        split(&page, "guard_harm")[1].lines().skip(2).take(3).collect::<Vec<_>>(),
+        ["| a | stock | 200 | 100.0% |", "| a | guard | 90 | 45.0% |", ""]
+    );
+}
+
+#[test]
 fn half_a_build_is_refused() {
     let table = r"printf '| a |\n|---|\n| 1 |\n'";
     for program in ["lab", "unstall"] {

@@ -10,7 +10,7 @@ export UNSTALL_BIN=${BUILD:?name the folder of a release build}/unstall
 PATH=$BUILD:$PATH:/usr/sbin:/sbin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-readonly TOTAL='Total, × stock' P99='p99, stock'
+readonly TOTAL='Total, × stock' P99='p99, stock' RUNS=${RUNS:-3}
 
 paced() { lab peers --summary --arm stock,unstall "$@"; }
 
@@ -136,18 +136,87 @@ table_blocked() { limits blocked 'Writers blocked, mean'; }
 
 table_profiles() { limits profiles; }
 
-table_guard() {
-    {
-        lab peers --summary --job dd --disk flat --arm stock,guard,guard-learned
-        lab peers --summary --job dd --disk seeking,cloud --size 500M --arm stock,guard
-    } | merge | pick Disk Arm "$TOTAL" Tail "$P99" 'p99=p99, guarded'
+# in_turn ARM...: prints the arms $RUNS times over, so that a slow spell falls on all of them.
+in_turn() {
+    local run
+    for ((run = 0; run < RUNS; run++)); do printf '%s\n' "$@"; done
 }
 
-table_guard_idle() { lab disk flat -- "$bench/guard/idle.sh" "$BUILD"; }
+guarded() { lab peers --summary --arm stock,guard --runs "$RUNS" "$@"; }
 
-table_guard_speed() { lab disk flat --size 8G -- "$bench/guard/speed.sh" "$BUILD"; }
+# beside_stock COLUMN...
+beside_stock() { pick "$@" "$P99" 'p99=p99, guarded' 'p99, times lower=Times lower' "$TOTAL" Tail; }
 
-table_guard_rewrite() { lab disk flat -- "$bench/guard/burst-rewrite.sh" "$BUILD"; }
+table_guard() {
+    guarded --disk flat --job dd,cp,sendfile,go,rclone,restic,tar --size 246M | beside_stock Job
+}
+
+table_guard_disks() {
+    {
+        guarded --disk flat --job rewrite --size 1000M
+        guarded --disk flat --fs xfs,btrfs --job dd --size 240M
+        guarded --disk seeking --job dd --size 480M
+        guarded --disk cloud --job dd --size 750M
+    } | merge | beside_stock Job Disk Size
+}
+
+table_guard_share() {
+    in_turn apart stock guard | xargs lab disk flat -- "$bench/share.sh" "$UNSTALL_BIN" 200 |
+        medians 1 | relative Transactions/s 'each by itself' 'Database keeps' % |
+        relative 'Copy, MiB/s' 'each by itself' 'Copy keeps' % |
+        pick Beside=Arm Transactions/s 'Database keeps' 'Copy, MiB/s' 'Copy keeps'
+}
+
+table_guard_checkpoint() {
+    in_turn stock guard | xargs lab disk flat -- "$bench/guard/checkpoint.sh" "$UNSTALL_BIN" |
+        medians 1 | relative 'Longest sync, s' stock 'Sync, × stock' |
+        relative Transactions/s stock 'Rate, × stock' | relative 'VACUUM, s' stock 'VACUUM, × stock'
+}
+
+# harm JOB DISK...
+harm() {
+    in_turn stock guard | xargs lab disk "${@:2}" -- "$bench/guard/harm.sh" "$UNSTALL_BIN" "$1"
+}
+
+table_guard_harm() {
+    {
+        harm postgres flat
+        harm build flat
+        harm reads flat
+        harm copy fast --size 6400M --preallocate
+    } | merge | medians 2 | relative Speed stock 'Of stock' %
+}
+
+# in_guest KERNEL CASE ARM...: one guest at a time, as two would take the processor from each other.
+in_guest() {
+    in_turn "${@:3}" | KERNELS=$1 xargs "$bench/tune/run.sh" "$BUILD" "$2" | medians 2 |
+        relative 'Total s' stock "$TOTAL" |
+        pick Linux Limits=Arm 'Commit p99 ms=p99, ms' 'Tail s=Tail, s' 'Total s=Total, s' "$TOTAL"
+}
+
+table_guard_cases() {
+    local kernel
+    for kernel in 6.1 6.12; do
+        in_guest $kernel mirror stock guard | label Case "one \`dd\`, md RAID 1"
+        in_guest $kernel pool stock guard | label Case "eight \`dd\`, XFS"
+    done | merge
+}
+
+table_guard_kernel() {
+    in_guest 6.12 kernel stock guard io.max@100 iocost@100 iocost@92 bfq kyber |
+        pick Arm 'p99, ms' 'Total, s' "$TOTAL"
+}
+
+table_guard_nfs() {
+    local ways
+    mapfile -t ways < <(in_turn stock guard)
+    nfs 6.12 3 "${ways[@]}" | medians 2 | pick Way=Server MiB/s 'Of local' 'Longest pause, s'
+}
+
+table_guard_cost() {
+    in_turn "$UNSTALL_BIN" | xargs -d '\n' -n 1 lab disk flat -- "$bench/guard/cost.sh" |
+        merge | medians 1
+}
 
 table_other_disk() {
     printf '| Arm | p99 of a write, in three runs |\n|---|---:|\n'
