@@ -20,6 +20,8 @@ pub struct Pauses {
     owed: Duration,
     /// When the present pause was last charged for, and the quiet looks in a row so far.
     present: Option<(Duration, u32)>,
+    /// How long it has lasted.
+    paused: Duration,
     /// The windows in a row during which somebody else used the device.
     streak: u32,
     /// The time of all windows, and of those that somebody waited behind.
@@ -29,8 +31,8 @@ pub struct Pauses {
 
 impl Pauses {
     pub fn new(share: Option<Share>) -> Self {
-        let (owed, present, streak, busy, contended) = Default::default();
-        Self { share, owed, present, streak, busy, contended }
+        let (owed, present, paused, streak, busy, contended) = Default::default();
+        Self { share, owed, present, paused, streak, busy, contended }
     }
 
     /// Whether there is a share, and somebody who is busy enough to use it.
@@ -41,7 +43,7 @@ impl Pauses {
     /// How often to look at the queue, and how many quiet looks end a pause.
     fn polling(&self) -> (Duration, u32) {
         match self.is_sharing() {
-            true => (SHARE_POLL.max(self.owed.mul_f64(SHARE_POLL_OWED_SHARE)), SHARE_QUIET_POLLS),
+            true => (SHARE_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)), SHARE_QUIET_POLLS),
             false => (COURTESY_POLL, COURTESY_QUIET_POLLS),
         }
     }
@@ -56,6 +58,7 @@ impl Pauses {
         is_spare: bool,
     ) {
         self.streak = if is_waiting || was_served { self.streak.saturating_add(1) } else { 0 };
+        self.paused = Duration::ZERO;
         self.busy += busy;
         if is_waiting {
             self.contended += busy;
@@ -85,6 +88,7 @@ impl Pauses {
     pub fn saw_queue(&mut self, now: Duration, is_quiet: bool) {
         let Some((since, quiet_looks)) = self.present else { return };
         self.owed = self.owed.saturating_sub(now.saturating_sub(since));
+        self.paused += now.saturating_sub(since);
         let quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
         let goes_on = quiet_looks < self.polling().1 && !self.owed.is_zero();
         self.present = goes_on.then_some((now, quiet_looks));

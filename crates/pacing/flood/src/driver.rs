@@ -21,6 +21,7 @@ use unstall_pace::internal::{Budget, lock};
 
 use crate::Assignment;
 use crate::closed::Batch;
+use crate::credit::Credit;
 use crate::events::Handle;
 use crate::floods::{Floods, QUIET};
 use crate::pacer::{Mailbox, Services, wait_for};
@@ -55,13 +56,15 @@ pub struct Driver<'a> {
     controller: Controller,
     epoch: Instant,
     phase: Phase,
+    overslept: u8,
     jobs: u32,
     meters: Vec<Meter>,
     /// The disk's counters at the last look, and when they were last seen idle or moving.
     counters: (Counters, Instant),
     volumes: Volumes,
     writers: Writers,
-    surveys: Budget,
+    surveys: Credit,
+    surveyed_at: Instant,
     recounts: Budget,
     streams: Vec<Stream>,
     batches: Vec<Batch>,
@@ -108,12 +111,14 @@ impl<'a> Driver<'a> {
             controller: Controller::for_disk(settings),
             epoch: now,
             phase: Phase::Idle,
+            overslept: 0,
             jobs: 0,
             meters,
             counters: (Counters::default(), now),
             volumes: Volumes::on(root.clone(), assignment.disks.clone()),
             writers: Writers::new(root.clone(), exemptions),
-            surveys: Budget::default(),
+            surveys: Credit::new(finding::SURVEY_CPU_PARTS, now),
+            surveyed_at: now,
             recounts: Budget::default(),
             streams: Vec::new(),
             batches: Vec::new(),
@@ -284,6 +289,7 @@ impl<'a> Driver<'a> {
                 } else if is_given_back || self.is_done(&window) {
                     self.retire(&window);
                 } else {
+                    self.overslept = 0;
                     let look_at = window.next_look(now);
                     self.phase = Phase::Writing(window, look_at);
                 }
@@ -336,14 +342,9 @@ impl<'a> Driver<'a> {
             } else {
                 (Content::Files, self.send_batch(job, size).filter(|&bytes| bytes > Bytes::ZERO)?)
             };
-        let window = Window {
-            job,
-            content,
-            bytes,
-            expected: self.controller.time_for(bytes),
-            began,
-            before,
-        };
+        let (expected, overslept) = (self.controller.time_for(bytes), self.overslept);
+        self.overslept = overslept.saturating_add(1);
+        let window = Window { job, content, bytes, expected, began, before, overslept };
         let look_at = window.next_look(Instant::now());
         Some(Phase::Writing(window, look_at))
     }
@@ -368,12 +369,12 @@ impl<'a> Driver<'a> {
         let stream = self.streams.iter_mut().find(|stream| stream.job == window.job);
         if let (Some(stream), Content::Range(range)) = (stream, &window.content) {
             stream.written(now, range, was_taken);
-            self.floods.add_window(now, stream.writer.group, &written);
+            self.floods.add_window(now, stream.writer.group, &written, now - window.began);
         } else if let Some(batch) = self.batches.iter_mut().find(|batch| batch.job == window.job) {
             if written.bytes < window.bytes.scale(0.125) {
                 batch.was_clean();
             }
-            self.floods.add_window(now, batch.writer.group, &written);
+            self.floods.add_window(now, batch.writer.group, &written, now - window.began);
         } else {
             // A client could make the disk look as slow as it likes.
             written.amount = Amount::Failed;

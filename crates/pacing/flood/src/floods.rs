@@ -72,14 +72,15 @@ impl Floods {
         }
     }
 
-    pub fn add_window(&mut self, now: Instant, group: Group, written: &Written) {
+    /// `length` includes whatever the disk did for others meanwhile.
+    pub fn add_window(&mut self, now: Instant, group: Group, written: &Written, length: Duration) {
         let Some(Open { record, active_at, .. }) = self.open.get_mut(&group) else { return };
         *active_at = now;
         record.paced += written.bytes;
         self.totals.paced += written.bytes;
         if written.neighbours.is_some_and(|it| it.is_waiting) {
-            record.waits.record(written.time);
-            self.totals.waits.record(written.time);
+            record.waits.record(length);
+            self.totals.waits.record(length);
         }
     }
 

@@ -32,9 +32,7 @@ use self::trap::Trap;
 use crate::pacer::{link_to, wait_for};
 use crate::writers::Stat;
 
-/// The longest that a file stays locked at a time. Its writer then gets a call through.
-pub const FILE_HOLD_MAX: Duration = Duration::from_millis(400);
-/// The same for a folder, which others may need too.
+/// The longest that a folder stays locked at a time, since others may need it too.
 const FOLDER_HOLD_MAX: Duration = Duration::from_millis(100);
 const KEEPER_INTERVAL: Duration = Duration::from_millis(50);
 /// The kernel kills this process when the keeper has not run for this long.
@@ -52,6 +50,7 @@ pub enum Target<'a> {
     /// would wait for the disk, and could not be called back.
     File {
         clean_at: u64,
+ deadline: Instant,
         watch: &'a Watch,
     },
     Folder,
@@ -204,9 +203,9 @@ impl Keeper {
         let at = free.or_else(|| {
             (state.slots.len() < HOLDS_MAX).then(|| self.add_slot(&mut state).ok())?
         })?;
-        let (offset, watch, length) = match target {
-            Target::File { clean_at, watch } => (Some(clean_at), Some(watch.id), FILE_HOLD_MAX),
-            Target::Folder => (None, None, FOLDER_HOLD_MAX),
+        let (offset, watch, deadline) = match target {
+            Target::File { clean_at, deadline, watch } => (Some(clean_at), Some(watch.id), deadline),
+            Target::Folder => (None, None, Instant::now() + FOLDER_HOLD_MAX),
         };
         state.tickets += 1;
         let (ticket, open) = (state.tickets, Arc::downgrade(&file));
@@ -214,8 +213,8 @@ impl Keeper {
         slot.trap.set().ok()?;
         slot.calls.send((file, offset)).ok()?;
         slot.armed =
-            Some(Armed { ticket, deadline: Instant::now() + length, watch, is_released: false });
-        Some(Hold { keeper: self, ticket, file: open })
+            Some(Armed { ticket, deadline, watch, is_released: false });
+        Some(Hold { keeper: self, ticket, deadline, file: open })
     }
 
     fn add_slot(&'static self, state: &mut State) -> io::Result<usize> {
@@ -242,6 +241,7 @@ impl Keeper {
 pub struct Hold {
     keeper: &'static Keeper,
     ticket: u64,
+    pub deadline: Instant,
     file: Weak<File>,
 }
 

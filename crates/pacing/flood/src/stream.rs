@@ -28,7 +28,7 @@ use crate::volumes::{Volumes, is_short_of_space};
 use crate::writers::Identity;
 
 /// A writer that runs free is looked at as often as this, and one that has stopped as seldom.
-pub const LOOK_MIN: Duration = Duration::from_micros(200);
+const LOOK_MIN: Duration = Duration::from_micros(200);
 const LOOK_MAX: Duration = Duration::from_millis(100);
 /// Looks take one part in this many of a core. They are costly only while the backlog is long.
 const LOOK_CPU_PARTS: u32 = 4;
@@ -40,6 +40,8 @@ const FIRST_WINDOW: Bytes = Bytes::kib(32);
 /// A held writer finishes the call that it was in. One that adds data at this many looks in a row
 /// is not held.
 const SLIPS_MAX: u32 = 4;
+/// A hold is followed by the next this long before its deadline.
+const RELIEF: Duration = Duration::from_millis(100);
 /// The kernel's own writers keep a mount busy for longer than this after their last write.
 const KERNEL_LINGER: Duration = Duration::from_secs(1);
 
@@ -243,6 +245,17 @@ impl Stream {
         Some((range, bytes))
     }
 
+    /// Sends the first window out of turn, so that a hold can be had before the writer is done.
+    /// That is possible only if the kernel can say when it has been written.
+    pub fn prime(&mut self, around: &Surroundings) {
+        if self.is_counted
+            && self.conduct.written_blocks().next().is_none()
+            && let Some((range, _)) = self.send(around, FIRST_WINDOW)
+        {
+            self.conduct.written(&range);
+        }
+    }
+
     /// Whether `range` is still on its way, if the kernel can tell.
     pub fn is_in_flight(&mut self, around: &Surroundings, range: &Range<u64>) -> Option<bool> {
         self.is_counted.then_some(())?;
@@ -282,8 +295,15 @@ impl Stream {
         }
     }
 
-    /// Makes its writer wait, if that can be done safely.
-    pub fn hold(&mut self, around: &Surroundings) -> Option<()> {
+    /// Makes its writer wait until `deadline` at most, if that can be done safely.
+    ///
+    /// A hold that is about to end is followed by another, which queues up behind the writer. So
+    /// that gets one call through, and no more.
+    pub fn hold(&mut self, around: &Surroundings, deadline: Instant) -> Option<()> {
+        let lasts = |hold: &Hold| hold.deadline >= deadline.min(Instant::now() + RELIEF);
+        if self.hold.as_ref().is_some_and(lasts) {
+            return Some(());
+        }
         let Reach::Descriptor(descriptor) = self.reach else { return None };
         self.conduct.written_blocks().next()?;
         let ((file, _), keeper) = (self.open(around)?, around.services.keeper);
@@ -295,7 +315,7 @@ impl Stream {
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }
-        self.hold = keeper.hold(file, Target::File { clean_at, watch: self.watch.as_ref()? });
+        self.hold = keeper.hold(file, Target::File { clean_at, deadline, watch: self.watch.as_ref()? });
         // The keeper knew of no hold when it heard of a close before this moment.
         if Status::at(&descriptor.link(around.root)).is_none_or(|status| status.id != self.id) {
             self.leave();

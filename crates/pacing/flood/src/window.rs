@@ -10,8 +10,12 @@ use unstall_control::{Amount, JobId, Neighbours, Written};
 use unstall_core::Bytes;
 use unstall_host::block::Counters;
 
-/// The share of its expected time that a window is left alone.
-const SLEEP_SHARE: f64 = 0.92;
+/// The share of its expected time that a window is left alone. One that was over by then has been
+/// timed too long, which would confirm a speed that is too low. So the share is then taken once more.
+const SLEEP_SHARE: f64 = 0.9;
+const SLEEP_MAX: Duration = Duration::from_millis(20);
+/// A window is disturbed if the disk has written this many times its size meanwhile.
+const DISTURBED_WINDOWS: f64 = 2.0;
 /// After that its end is looked for this many times in its length, within the next two limits.
 const POLLS_PER_WINDOW: u32 = 24;
 const POLL_MIN: Duration = Duration::from_micros(150);
@@ -44,6 +48,8 @@ pub struct Window {
     pub expected: Duration,
     pub began: Instant,
     pub before: Counters,
+    /// How many in a row before it were over at the first look.
+    pub overslept: u8,
 }
 
 impl Window {
@@ -54,7 +60,8 @@ impl Window {
         }
         let poll =
             (self.expected.max(now - self.began) / POLLS_PER_WINDOW).clamp(POLL_MIN, POLL_MAX);
-        (now + poll).max(self.began + self.expected.mul_f64(SLEEP_SHARE))
+        let share = SLEEP_SHARE.powi(1 + i32::from(self.overslept).pow(2));
+        (self.began + self.expected.mul_f64(share)).clamp(now + poll, now + SLEEP_MAX)
     }
 
     /// Whether it has been written, as far as counters that include others' requests can tell.
@@ -77,11 +84,13 @@ impl Window {
         let taken = self.taken(counters);
         let is_turn = self.content == Content::Turn;
         let was_served = counters.reads != self.before.reads || (taken > self.bytes && !is_turn);
+        let (bytes, time) = (taken.min(self.bytes), now - self.began);
+        let is_disturbed = taken > self.bytes.scale(DISTURBED_WINDOWS);
         Written {
-            bytes: taken.min(self.bytes),
+            bytes,
             amount: Amount::Counted,
-            time: now - self.began,
-            is_disturbed: false,
+            time: if is_disturbed { time.mul_f64(bytes.0 as f64 / taken.0 as f64) } else { time },
+            is_disturbed,
             neighbours: Some(Neighbours { is_waiting: counters.in_flight > 0, was_served }),
         }
     }
@@ -97,7 +106,8 @@ mod tests {
         let is_done = |content, age_ms, kib, in_flight| {
             let (bytes, expected, before) =
                 (Bytes::kib(256), Duration::from_millis(7), Counters::default());
-            let window = Window { job: JobId(0), content, bytes, expected, began, before };
+            let window =
+                Window { job: JobId(0), content, bytes, expected, began, before, overslept: 0 };
             let counters = Counters { written: Bytes::kib(kib), in_flight, ..before };
             window.seems_done(began + Duration::from_millis(age_ms), counters)
         };

@@ -20,12 +20,7 @@ impl Budget {
         })
     }
 
-    /// The time since it last ran.
-    pub fn age(&self) -> Duration {
-        self.last.map_or(Duration::MAX, |(at, _)| at.elapsed())
-    }
-
-    /// Whether the wait is over.
+    /// Whether that time has come.
     pub fn is_due(&self, parts: u32, interval_min: Duration) -> bool {
         self.wait(parts, interval_min).is_zero()
     }

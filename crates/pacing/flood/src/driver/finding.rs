@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use unstall_control::Observation;
 use unstall_core::Bytes;
 use unstall_host::DeviceNumber;
+use unstall_host::clock::thread_cpu;
 use unstall_host::file::Status;
 use unstall_host::memory::Unwritten;
 use unstall_host::process::Descriptor;
@@ -14,7 +15,7 @@ use super::Driver;
 use crate::closed::Batch;
 use crate::events::{Event, Handle};
 use crate::floods::QUIET;
-use crate::stream::{LOOK_MIN, NEW, Reach, Stream, Surroundings};
+use crate::stream::{NEW, Reach, Stream, Surroundings};
 use crate::writers::{Group, Identity, Stride};
 
 /// A flood begins with this much backlog, or with the next if that is more.
@@ -28,12 +29,12 @@ const BATCHES_MAX: usize = 64;
 /// Closed files that are remembered in all.
 const FILES_MAX: usize = 32_768;
 const VISITS_MAX: usize = 4096;
-/// Hearing events and reading accounts takes one part in this many of a core, at most this often.
-const SURVEY: (u32, Duration) = (100, Duration::from_millis(1));
-/// The same while a flood may be moving on to its next file.
-const SURVEY_IN_FLOOD: (u32, Duration) = (5, LOOK_MIN);
-/// However costly that is, a writer gets no longer a start.
-const SURVEY_INTERVAL_MAX: Duration = Duration::from_millis(20);
+/// Hearing events and reading accounts takes one part in this many of a core, outside a flood.
+pub const SURVEY_CPU_PARTS: u32 = 100;
+/// It is done at most this often.
+const SURVEY_INTERVAL: Duration = Duration::from_micros(400);
+/// What it costs to wake up for that.
+const WAKING: Duration = Duration::from_micros(40);
 /// Counting whole files takes one part in this many of a core, at most this often.
 const RECOUNT: (u32, Duration) = (200, Duration::from_millis(50));
 
@@ -43,11 +44,11 @@ impl Driver<'_> {
     }
 
     pub(super) fn until_survey(&self) -> Duration {
-        let is_in_flood = self.batches.iter().any(|batch| self.floods.has(batch.writer.group));
-        let (parts, interval) = if is_in_flood { SURVEY_IN_FLOOD } else { SURVEY };
-        self.surveys
-            .wait(parts, interval)
-            .min(SURVEY_INTERVAL_MAX - self.surveys.age().min(SURVEY_INTERVAL_MAX))
+        let now = Instant::now();
+        let wait = (self.surveyed_at + SURVEY_INTERVAL).saturating_duration_since(now);
+        // A flood that has closed a file may be moving on to its next.
+        let is_urgent = self.batches.iter().any(|batch| self.floods.has(batch.writer.group));
+        if is_urgent { wait } else { wait.max(self.surveys.wait(now)) }
     }
 
     /// Hears the events, and lists the files of whoever writes much.
@@ -55,35 +56,33 @@ impl Driver<'_> {
         if !self.until_survey().is_zero() {
             return;
         }
-        let (now, mut surveys) = (Instant::now(), std::mem::take(&mut self.surveys));
-        if !self.hear_events(now) && !self.writers.are_watched() {
-            self.surveys = surveys;
-            return;
+        let (now, cpu) = (Instant::now(), thread_cpu());
+        if self.hear_events(now) || self.writers.are_watched() {
+            self.survey(now);
+            self.surveyed_at = now;
+            self.surveys.spend(now, thread_cpu().saturating_sub(cpu) + WAKING);
         }
-        surveys.spend(|| {
-            let (mut found, mut is_mapped) = (Vec::new(), false);
-            self.writers.survey(now, |writer, stride| {
-                self.streams
-                    .iter_mut()
-                    .filter(|it| it.writer.pid == writer.pid)
-                    .for_each(Stream::stir);
-                is_mapped |= stride == Stride::Silent && self.volumes.are_mapped_by(writer.pid);
-                let descriptors = (stride != Stride::TooSoon)
-                    .then(|| Descriptor::writable(&self.root, writer.pid));
-                for descriptor in descriptors.into_iter().flatten() {
-                    let place = self.volumes.under(writer.pid, &descriptor.link(&self.root));
-                    found.extend(place.map(|place| (writer.clone(), descriptor, place)));
-                }
-            });
-            if is_mapped {
-                self.alarm();
-            }
-            for (writer, descriptor, place) in found {
-                let status = Status::at(&descriptor.link(&self.root));
-                self.follow(writer, status, Reach::Descriptor(descriptor), place);
+    }
+
+    fn survey(&mut self, now: Instant) {
+        let (mut found, mut is_mapped) = (Vec::new(), false);
+        self.writers.survey(now, |writer, stride| {
+            self.streams.iter_mut().filter(|it| it.writer.pid == writer.pid).for_each(Stream::stir);
+            is_mapped |= stride == Stride::Silent && self.volumes.are_mapped_by(writer.pid);
+            let descriptors =
+                (stride != Stride::TooSoon).then(|| Descriptor::writable(&self.root, writer.pid));
+            for descriptor in descriptors.into_iter().flatten() {
+                let place = self.volumes.under(writer.pid, &descriptor.link(&self.root));
+                found.extend(place.map(|place| (writer.clone(), descriptor, place)));
             }
         });
-        self.surveys = surveys;
+        if is_mapped {
+            self.alarm();
+        }
+        for (writer, descriptor, place) in found {
+            let status = Status::at(&descriptor.link(&self.root));
+            self.follow(writer, status, Reach::Descriptor(descriptor), place);
+        }
     }
 
     /// Notes a process that has written much, perhaps to this disk.
@@ -213,6 +212,7 @@ impl Driver<'_> {
             if !self.streams[at].is_flood && self.due(&self.streams[at]) >= onset {
                 let stream = &mut self.streams[at];
                 stream.is_flood = true;
+                stream.prime(&around);
                 self.floods.begin(&self.root, now, &stream.writer);
                 self.floods
                     .add_file(stream.writer.group, stream.writer.pid, || stream.name(&self.root));

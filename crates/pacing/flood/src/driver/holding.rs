@@ -9,7 +9,6 @@ use unstall_core::{Bytes, Rate};
 use super::Driver;
 use crate::Message;
 use crate::closed::Batch;
-use crate::hold::FILE_HOLD_MAX;
 use crate::pacer::tell_guard;
 use crate::stream::{Stream, Surroundings, Verdict, is_light};
 use crate::writers::Group;
@@ -23,6 +22,10 @@ const RELEASE_WINDOWS: f64 = 1.5;
 const RELEASE_SHARE: f64 = 0.5;
 /// How often a held folder is checked for still having a writer, since an unmount may follow that.
 const FOLDER_CHECK: Duration = Duration::from_millis(1);
+/// A file's hold ends this long after the disk was last seen to be alive.
+const HOLD_MAX: Duration = Duration::from_millis(800);
+/// None begins on a disk that has finished nothing for this long.
+const STANDSTILL: Duration = Duration::from_millis(500);
 const ALARM_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Driver<'_> {
@@ -62,10 +65,10 @@ impl Driver<'_> {
     /// A hold is of use only while the disk works off the backlog, and only if that takes time.
     fn may_hold(&mut self) -> bool {
         let is_asked_for = self.assignment.backlog.or(self.assignment.latency).is_some();
-        if self.counters.1.elapsed() > FILE_HOLD_MAX / 2 {
+        if self.counters.1.elapsed() > STANDSTILL / 10 {
             self.read_counters();
         }
-        self.counters.1.elapsed() < FILE_HOLD_MAX && (is_asked_for || self.speed() < FAST)
+        self.counters.1.elapsed() < STANDSTILL && (is_asked_for || self.speed() < FAST)
     }
 
     pub(super) fn next_check_of_folders(&self, now: Instant) -> Option<Instant> {
@@ -98,8 +101,8 @@ impl Driver<'_> {
                 Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
             if !should_hold {
                 self.streams[at].release();
-            } else if !is_held {
-                self.streams[at].hold(&around);
+            } else {
+                self.streams[at].hold(&around, self.counters.1 + HOLD_MAX);
             }
         }
         for at in 0..self.batches.len() {
