@@ -43,7 +43,9 @@ impl Pauses {
     /// How often to look at the queue, and how many quiet looks end a pause.
     fn polling(&self) -> (Duration, u32) {
         match self.is_sharing() {
-            true => (SHARE_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)), SHARE_QUIET_POLLS),
+            true => {
+                (SHARE_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)), SHARE_QUIET_POLLS)
+            }
             false => (COURTESY_POLL, COURTESY_QUIET_POLLS),
         }
     }

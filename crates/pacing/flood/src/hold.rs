@@ -50,7 +50,7 @@ pub enum Target<'a> {
     /// would wait for the disk, and could not be called back.
     File {
         clean_at: u64,
- deadline: Instant,
+        deadline: Instant,
         watch: &'a Watch,
     },
     Folder,
@@ -204,7 +204,9 @@ impl Keeper {
             (state.slots.len() < HOLDS_MAX).then(|| self.add_slot(&mut state).ok())?
         })?;
         let (offset, watch, deadline) = match target {
-            Target::File { clean_at, deadline, watch } => (Some(clean_at), Some(watch.id), deadline),
+            Target::File { clean_at, deadline, watch } => {
+                (Some(clean_at), Some(watch.id), deadline)
+            }
             Target::Folder => (None, None, Instant::now() + FOLDER_HOLD_MAX),
         };
         state.tickets += 1;
@@ -212,8 +214,7 @@ impl Keeper {
         let slot = &mut state.slots[at];
         slot.trap.set().ok()?;
         slot.calls.send((file, offset)).ok()?;
-        slot.armed =
-            Some(Armed { ticket, deadline, watch, is_released: false });
+        slot.armed = Some(Armed { ticket, deadline, watch, is_released: false });
         Some(Hold { keeper: self, ticket, deadline, file: open })
     }
 

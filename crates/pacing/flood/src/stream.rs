@@ -315,7 +315,8 @@ impl Stream {
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }
-        self.hold = keeper.hold(file, Target::File { clean_at, deadline, watch: self.watch.as_ref()? });
+        self.hold =
+            keeper.hold(file, Target::File { clean_at, deadline, watch: self.watch.as_ref()? });
         // The keeper knew of no hold when it heard of a close before this moment.
         if Status::at(&descriptor.link(around.root)).is_none_or(|status| status.id != self.id) {
             self.leave();

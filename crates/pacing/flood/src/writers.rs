@@ -18,7 +18,7 @@ const SILENT_SHARE: f64 = 0.001;
 /// One long call gives no event until it returns. So a process that has created a file is watched
 /// for this long.
 const WATCH: Duration = Duration::from_millis(50);
-/// Listing one process's files takes one part in this many of a core, unless it has a new one.
+/// Listing one process's files takes one part in this many of a core, unless it is watched.
 const CPU_PARTS: u32 = 1000;
 /// A process id may pass to another process, so what is known of it is not kept for long.
 const MEMORY: Duration = Duration::from_secs(5);
@@ -151,7 +151,6 @@ struct Writer {
     watched_until: Instant,
     /// Its account when the present stride began, and when that was.
     stride: (Io, Instant),
-    has_new_file: bool,
     listings: Budget,
 }
 
@@ -196,7 +195,6 @@ impl Writers {
             heard_at: now,
             watched_until: now + WATCH,
             stride: (Io::default(), now),
-            has_new_file: false,
             listings: Budget::default(),
         });
         if now > writer.known_since + MEMORY {
@@ -205,7 +203,7 @@ impl Writers {
         }
         writer.heard_at = now;
         if has_created {
-            (writer.watched_until, writer.has_new_file) = (now + WATCH, true);
+            writer.watched_until = now + WATCH;
         }
         let is_listable =
             !writer.identity.is_spared && matches!(writer.identity.group, Group::Processes(_));
@@ -239,14 +237,16 @@ impl Writers {
                 if now > began + STRIDE_TIME || io.dirtied < start.dirtied {
                     writer.stride = (io, now);
                 }
-            } else if writer.has_new_file || writer.listings.is_due(CPU_PARTS, Duration::ZERO) {
+            } else if now < writer.watched_until
+                || writer.listings.is_due(CPU_PARTS, Duration::ZERO)
+            {
                 let stride = if output < dirtied.scale(SILENT_SHARE) {
                     Stride::Silent
                 } else {
                     Stride::Written
                 };
                 writer.listings.spend(|| visit(&writer.identity, stride));
-                (writer.stride, writer.has_new_file) = ((io, now), false);
+                writer.stride = (io, now);
             } else {
                 visit(&writer.identity, Stride::TooSoon);
             }
