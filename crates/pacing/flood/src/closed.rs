@@ -165,9 +165,9 @@ impl Batch {
         self.heard_at.elapsed() < GRACE
     }
 
-    /// Finds the size of each new file, without opening it. `known` gives the start of the
-    /// backlog of a file that was followed while it was open.
-    pub fn weigh(&mut self, top: &File, known: impl Fn(FileId) -> Option<u64>) {
+    /// Finds the size of each new file, without opening it. `known` gives the start and the size of
+    /// the backlog of a file that was followed while it was open.
+    pub fn weigh(&mut self, top: &File, known: impl Fn(FileId, u64) -> Option<(u64, Bytes)>) {
         let (now, before) = (Instant::now(), self.backlog);
         for _ in 0..STEP_FILES_MAX {
             let Some(Unweighed { handle, folder, pid, .. }) = self.unweighed.pop_front() else {
@@ -177,19 +177,24 @@ impl Batch {
             let Some(Status { id, size: Some(size @ 1..), .. }) = Status::of(&place) else {
                 continue;
             };
-            let end = size.next_multiple_of(BLOCK);
-            let (start, dirty) = match known(id) {
-                Some(start) => (start.min(end), Bytes(end) - Bytes(start)),
-                None if stream::age(&place).is_some_and(|age| age < NEW) => (0, Bytes(end)),
-                None => (0, Bytes(end).min(OLD_FILE_MAX)),
+            let (end, known) = (size.next_multiple_of(BLOCK), known(id, size));
+            let is_new = stream::age(&place).is_some_and(|age| age < NEW);
+            let (start, dirty) = match known {
+                Some((start, dirty)) => (start.min(end), dirty),
+                None if is_new => (0, Bytes(end)),
+                None if was_written_lately(&place) => (0, Bytes(end).min(OLD_FILE_MAX)),
+                None => (0, Bytes::ZERO),
             };
+            if dirty == Bytes::ZERO {
+                continue;
+            }
             let closed = Closed {
                 id,
                 pid,
                 rest: start..end,
                 dirty,
                 opened_at: now,
-                is_begun: known(id).is_some(),
+                is_begun: known.is_some(),
             };
             let earlier = self.files.insert(handle.clone(), closed).map(|earlier| earlier.dirty);
             if earlier.is_none() {
@@ -197,7 +202,8 @@ impl Batch {
             }
             let added = dirty - earlier.unwrap_or_default();
             self.backlog = self.backlog + dirty - earlier.unwrap_or_default();
-            folder.into_iter().for_each(|folder| self.credit(folder, added));
+            // Only the making of a file waits for its folder.
+            folder.into_iter().filter(|_| is_new).for_each(|folder| self.credit(folder, added));
         }
         let since = std::mem::replace(&mut self.weighed_at, now);
         self.pressure.record(self.backlog - before, (now - since).min(NEW));
@@ -323,6 +329,11 @@ impl Closed {
         };
         gather(self.rest.clone(), window, count)
     }
+}
+
+fn was_written_lately(file: &File) -> bool {
+    let written = file.metadata().and_then(|status| status.modified());
+    written.is_ok_and(|written| written.elapsed().unwrap_or_default() < NEW)
 }
 
 fn open_folder(handle: &Handle, top: &File) -> Option<File> {

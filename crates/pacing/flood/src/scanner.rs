@@ -18,7 +18,7 @@ use unstall_pace::internal::Budget;
 use crate::pacer::{Drivers, wait_for};
 use crate::writers::STRIDE;
 
-const INTERVAL: Duration = Duration::from_millis(250);
+const INTERVAL: Duration = Duration::from_millis(500);
 /// The same while a file system has no events.
 const INTERVAL_ALONE: Duration = Duration::from_millis(100);
 /// Mounts that change all the time, as under containers, are read this often.

@@ -258,8 +258,9 @@ impl Driver<'_> {
             else {
                 continue;
             };
-            let known =
-                |id| self.streams.iter().find(|it| it.id == id).map(|it| it.conduct.cursor());
+            let known = |id, size| {
+                self.streams.iter().find(|it| it.id == id).map(|it| it.conduct.left_at(size))
+            };
             batch.weigh(&top, known);
             if begins(batch) && volume.events.as_mut().is_ok_and(|it| it.hear_opens(&top).is_ok()) {
                 batch.is_flood = true;

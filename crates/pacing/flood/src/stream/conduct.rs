@@ -79,8 +79,11 @@ impl Conduct {
         self.backlog
     }
 
-    pub fn cursor(&self) -> u64 {
-        self.cursor
+    /// Where the backlog starts and how large it is, if the file was closed with this `size`.
+    /// What is scattered is left to whoever else has it open, or to the kernel.
+    pub fn left_at(&self, size: u64) -> (u64, Bytes) {
+        let unseen = Bytes(size) - Bytes(self.size.unwrap_or(0));
+        (self.cursor, if self.is_scattered { Bytes::ZERO } else { self.backlog + unseen })
     }
 
     pub fn pressure(&self) -> Rate {
@@ -133,7 +136,9 @@ impl Conduct {
 
     /// Returns what is left of the earlier backlog, as does the next.
     fn count(&mut self, look: Look, count: impl Fn(Range<u64>) -> Bytes) -> Bytes {
-        let from = |start: u64, length: Bytes| count(start..start.saturating_add(length.0));
+        let from = |start: u64, length: Bytes| {
+            count(start.min(look.size)..start.saturating_add(length.0).min(look.size))
+        };
         let mut before = self.backlog;
         if !self.is_scattered && before >= TELLING && from(self.cursor, before) < before.scale(0.25)
         {
