@@ -317,8 +317,7 @@ impl Daemon {
 
     fn finish(mut self) -> Result<()> {
         self.notifier.stopping();
-        self.pacer = None;
-        self.announce(Vec::new());
+        self.dismiss_pacer();
         self.order(Order::Finish);
         let restored = self.hands.map_or(Ok(Ok(())), JoinHandle::join);
         self.scribe.flush(PATIENCE);

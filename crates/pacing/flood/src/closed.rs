@@ -17,7 +17,7 @@ use unstall_host::{DeviceNumber, Root};
 use unstall_pace::internal::gather;
 
 use crate::events::Handle;
-use crate::hold::{BLOCK, Hold, Keeper, Target};
+use crate::hold::{BLOCK, Call, Hold, Keeper};
 use crate::leases::List;
 use crate::pacer::link_to;
 use crate::stream::{self, NEW};
@@ -32,6 +32,8 @@ const OLD_FILE_MAX: Bytes = Bytes::kib(256);
 /// A folder is held only once this much has been closed in it.
 const FOLDER_MIN: Bytes = Bytes::kib(64);
 const FOLDERS_MAX: usize = 4;
+/// The longest that one stays locked at a time, since others may need it too.
+const FOLDER_HOLD_MAX: Duration = Duration::from_millis(100);
 /// A writer that was heard this recently is taken to be still at work. No `umount` starts so fast.
 const GRACE: Duration = Duration::from_millis(1);
 /// After this many files in a row that were clean, their writer is taken to sync them itself.
@@ -314,7 +316,9 @@ impl Batch {
                 folder.hold = None;
             } else if folder.hold.is_none() && folder.closed >= FOLDER_MIN {
                 let open = top().and_then(|top| open_folder(&folder.handle, &top));
-                folder.hold = open.and_then(|open| keeper.hold(Arc::new(open), Target::Folder));
+                folder.hold = open.and_then(|open| {
+                    keeper.hold(Arc::new(open), Call::List, Instant::now() + FOLDER_HOLD_MAX, None)
+                });
             }
         }
     }

@@ -27,13 +27,11 @@ use unstall_host::Root;
 use unstall_pace::internal::lock;
 
 use self::timer::KillTimer;
-pub use self::trap::BLOCK;
 use self::trap::Trap;
+pub use self::trap::{BLOCK, Call};
 use crate::pacer::{link_to, wait_for};
 use crate::writers::Stat;
 
-/// The longest that a folder stays locked at a time, since others may need it too.
-const FOLDER_HOLD_MAX: Duration = Duration::from_millis(100);
 const KEEPER_INTERVAL: Duration = Duration::from_millis(50);
 /// The kernel kills this process when the keeper has not run for this long.
 const KILL_AFTER: Duration = Duration::from_millis(700);
@@ -43,18 +41,6 @@ const KEEPER_LINGER: Duration = Duration::from_secs(1);
 const SILENCE_MAX: Duration = Duration::from_secs(5);
 /// Holds at once, on all disks. Each takes a thread.
 const HOLDS_MAX: usize = 64;
-
-/// What to lock.
-pub enum Target<'a> {
-    /// A file that is open for direct I/O, with a block of it that is clean. A read of any other
-    /// would wait for the disk, and could not be called back.
-    File {
-        clean_at: u64,
-        deadline: Instant,
-        watch: &'a Watch,
-    },
-    Folder,
-}
 
 #[derive(Debug)]
 pub struct Keeper {
@@ -78,7 +64,7 @@ struct State {
 #[derive(Debug)]
 struct Slot {
     trap: Arc<Trap>,
-    calls: Sender<(Arc<File>, Option<u64>)>,
+    calls: Sender<(Arc<File>, Call)>,
     /// Until its thread has returned from the call and closed the file.
     armed: Option<Armed>,
 }
@@ -194,8 +180,16 @@ impl Keeper {
         Ok(Watch { keeper: self, id })
     }
 
-    /// Locks `file`. `None` if there are too many holds, or none can be had.
-    pub fn hold(&'static self, file: Arc<File>, target: Target) -> Option<Hold> {
+    /// Locks `file` by `call`, until `deadline` or until a writer closes what has the `watch`.
+    /// A block that the call names must be clean. Otherwise it would wait for the disk, and could not
+    /// be called back. `None` if there are too many holds, or none can be had.
+    pub fn hold(
+        &'static self,
+        file: Arc<File>,
+        call: Call,
+        deadline: Instant,
+        watch: Option<&Watch>,
+    ) -> Option<Hold> {
         // A driver that has waited long for its disk comes back to a resting keeper.
         self.permits().then_some(())?;
         let mut state = lock(&self.state);
@@ -203,17 +197,12 @@ impl Keeper {
         let at = free.or_else(|| {
             (state.slots.len() < HOLDS_MAX).then(|| self.add_slot(&mut state).ok())?
         })?;
-        let (offset, watch, deadline) = match target {
-            Target::File { clean_at, deadline, watch } => {
-                (Some(clean_at), Some(watch.id), deadline)
-            }
-            Target::Folder => (None, None, Instant::now() + FOLDER_HOLD_MAX),
-        };
+        let watch = watch.map(|watch| watch.id);
         state.tickets += 1;
         let (ticket, open) = (state.tickets, Arc::downgrade(&file));
         let slot = &mut state.slots[at];
         slot.trap.set().ok()?;
-        slot.calls.send((file, offset)).ok()?;
+        slot.calls.send((file, call)).ok()?;
         slot.armed = Some(Armed { ticket, deadline, watch, is_released: false });
         Some(Hold { keeper: self, ticket, deadline, file: open })
     }
@@ -223,11 +212,8 @@ impl Keeper {
         let (calls, asked) = mpsc::channel::<(Arc<File>, _)>();
         let own = Arc::clone(&trap);
         thread::Builder::new().name("hold".into()).spawn(move || {
-            for (file, offset) in asked {
-                match offset {
-                    Some(offset) => own.read(&file, offset),
-                    None => own.list(&file),
-                }
+            for (file, call) in asked {
+                own.enter(&file, call);
                 drop(file);
                 lock(&self.state).slots[at].armed = None;
             }

@@ -22,7 +22,7 @@ use unstall_pace::internal::Budget;
 use self::conduct::{Conduct, Look};
 pub use self::conduct::{Verdict, is_light};
 use crate::events::Handle;
-use crate::hold::{BLOCK, Hold, Target, Watch};
+use crate::hold::{BLOCK, Call, Hold, Watch};
 use crate::pacer::{Services, link_to};
 use crate::volumes::{Volumes, is_short_of_space};
 use crate::writers::Identity;
@@ -315,8 +315,9 @@ impl Stream {
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }
-        self.hold =
-            keeper.hold(file, Target::File { clean_at, deadline, watch: self.watch.as_ref()? });
+        let is_btrfs = around.volumes.get(self.volume)?.mount.fs_type == "btrfs";
+        let call = if is_btrfs { Call::Map(clean_at) } else { Call::Read(clean_at) };
+        self.hold = keeper.hold(file, call, deadline, Some(self.watch.as_ref()?));
         // The keeper knew of no hold when it heard of a close before this moment.
         if Status::at(&descriptor.link(around.root)).is_none_or(|status| status.id != self.id) {
             self.leave();

@@ -29,7 +29,7 @@ const DYING_MAX: usize = 4;
 /// The kernel kills it when that thread ends.
 pub fn start(program: PathBuf, events: Sender<Event>) -> io::Result<Worker<Orders>> {
     let (mut pacer, mut dying) = (None::<Pacer>, Vec::<Child>::new());
-    Worker::start("pacer", 1, move |orders: Orders| {
+    Worker::start("pacer", 2, move |orders: Orders| {
         dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
         for _ in 0..2 {
             let reports = match &mut pacer {

@@ -1,15 +1,18 @@
 //! The control thread's part in pacing: what the pacer is told, and what is made of its reports.
 
 use std::io;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use unstall_flood::{DiskReport, Orders};
 use unstall_timeline::Tick;
 
-use super::{Daemon, floods};
+use super::{Daemon, Event, floods};
 use crate::status::{Status, to_record};
 
-pub fn now_ms() -> i64 {
+/// How long the end waits for the last report.
+const PARTING: Duration = Duration::from_millis(200);
+
+fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
@@ -50,8 +53,20 @@ impl Daemon {
         self.announce(reports);
     }
 
+    /// Has the pacer report once more, and then end.
+    pub(super) fn dismiss_pacer(&mut self) {
+        self.direct_pacer();
+        self.pacer.take().into_iter().for_each(|pacer| pacer.flush(PARTING));
+        for event in self.events.1.try_iter().collect::<Vec<_>>() {
+            if let Event::Reported(Ok(reports)) = event {
+                self.announce(reports);
+            }
+        }
+        self.announce(Vec::new());
+    }
+
     /// Logs and records each flood that has begun or ended. One that `reports` lack has ended.
-    pub(super) fn announce(&mut self, reports: Vec<DiskReport>) {
+    fn announce(&mut self, reports: Vec<DiskReport>) {
         for flood in self.floods.update(reports.into_iter().flat_map(|it| it.floods).collect()) {
             self.log.say(floods::announcement(&flood));
             self.recorder.iter().for_each(|recorder| recorder.push_flood(to_record(&flood)));

@@ -18,8 +18,21 @@ const UFFDIO_API: u32 = opcode::read_write::<[u64; 3]>(0xAA, 0x3F) as u32;
 const UFFDIO_REGISTER: u32 = opcode::read_write::<[u64; 4]>(0xAA, 0x00) as u32;
 const UFFDIO_WAKE: u32 = opcode::read::<[u64; 2]>(0xAA, 0x02) as u32;
 const MODE_MISSING: u64 = 1;
+const FS_IOC_FIEMAP: u32 = opcode::read_write::<Fiemap>(b'f', 11) as u32;
 
-/// A mapping whose page faults go to a userfaultfd that never answers them. It is never unmapped.
+/// A call that takes a lock, and writes to its caller's memory before it gives the lock back.
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    /// A direct read of the block at this offset.
+    Read(u64),
+    /// Asking where on the disk that block is. This is the one that btrfs makes under its lock.
+    Map(u64),
+    /// Listing a folder.
+    List,
+}
+
+/// A mapping whose page faults go to a userfaultfd that never answers them. It is never unmapped,
+/// and has as much ordinary memory before it.
 #[derive(Debug)]
 pub struct Trap {
     faults: OwnedFd,
@@ -31,13 +44,14 @@ impl Trap {
     pub fn new() -> io::Result<Self> {
         // SAFETY: the descriptor governs only the mapping that is made next.
         let faults = unsafe { mm::userfaultfd(UserfaultfdFlags::CLOEXEC)? };
+        let flags = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a fresh mapping at an address of the kernel's choice.
         let map = unsafe {
-            mm::mmap_anonymous(std::ptr::null_mut(), SIZE, ProtFlags::empty(), MapFlags::PRIVATE)?
+            mm::mmap_anonymous(std::ptr::null_mut(), 2 * SIZE, flags, MapFlags::PRIVATE)?
         };
-        let trap = Self { faults, address: map as usize };
+        let trap = Self { faults, address: map as usize + SIZE };
         trap.control(UFFDIO_API, &mut [UFFD_API, 0, 0, 0])?;
-        trap.control(UFFDIO_REGISTER, &mut [map as u64, SIZE as u64, MODE_MISSING, 0])?;
+        trap.control(UFFDIO_REGISTER, &mut [trap.address as u64, SIZE as u64, MODE_MISSING, 0])?;
         Ok(trap)
     }
 
@@ -65,16 +79,33 @@ impl Trap {
         self.control(UFFDIO_WAKE, &mut [self.address as u64, SIZE as u64, 0, 0])
     }
 
-    /// Reads a block of `file` into the trap. A direct read has the file's lock meanwhile.
-    pub fn read(&self, file: &File, offset: u64) {
-        let buffer = self.address as *mut c_void;
-        // SAFETY: the buffer is mapped for more than a block. The call is meant to fail.
-        unsafe { libc::pread64(file.as_raw_fd(), buffer, BLOCK as usize, offset as _) };
+    /// Makes `call` on `file`, with the trap as the place for its answer. It is meant to fail.
+    pub fn enter(&self, file: &File, call: Call) {
+        let (fd, buffer) = (file.as_raw_fd(), self.address as *mut c_void);
+        match call {
+            // SAFETY: the buffer is mapped for more than a block.
+            Call::Read(offset) => unsafe {
+                libc::pread64(fd, buffer, BLOCK as usize, offset as _);
+            },
+            // SAFETY: the request lies in the ordinary memory, which only this thread uses. It asks
+            // for one extent, which follows it.
+            Call::Map(offset) => unsafe {
+                let request = buffer.cast::<Fiemap>().sub(1);
+                request.write(Fiemap { range: [offset, BLOCK], counts: [0, 0, 1, 0] });
+                libc::ioctl(fd, FS_IOC_FIEMAP as _, request);
+            },
+            // SAFETY: the buffer is mapped for that size.
+            Call::List => unsafe {
+                libc::syscall(libc::SYS_getdents64, fd, buffer, SIZE);
+            },
+        }
     }
+}
 
-    /// Lists `folder` into the trap, and has the folder's lock meanwhile.
-    pub fn list(&self, folder: &File) {
-        // SAFETY: as above.
-        unsafe { libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), self.address, SIZE) };
-    }
+/// The head of the kernel's `fiemap`.
+#[repr(C)]
+struct Fiemap {
+    range: [u64; 2],
+    /// Flags, extents found, extents wanted, and a spare.
+    counts: [u32; 4],
 }
