@@ -38,3 +38,30 @@ paced() {
         echo "$name: ${BASH_REMATCH[1]}"
     fi
 }
+
+# build_stack STACK: builds it on /dev/vda, and mounts it. It is raid1, dm or a file system.
+build_stack() {
+    case $1 in
+    raid1)
+        modprobe raid1
+        mdadm --create /dev/md0 --quiet --run --assume-clean --level 1 --raid-devices 2 \
+            --metadata 1.2 /dev/vda /dev/vdb
+        fresh_fs ext4 /dev/md0 /mnt/disk
+        ;;
+    dm)
+        modprobe dm-mod
+        dmsetup create top --noudevsync --table "0 $(blockdev --getsz /dev/vda) linear /dev/vda 0"
+        fresh_fs ext4 /dev/dm-0 /mnt/disk
+        ;;
+    *) fresh_fs "$1" /dev/vda /mnt/disk ;;
+    esac
+    sync
+}
+
+remove_stack() {
+    umount /mnt/disk
+    case $1 in
+    raid1) mdadm --quiet --stop /dev/md0 ;;
+    dm) dmsetup remove --noudevsync top ;;
+    esac
+}

@@ -27,3 +27,16 @@ fn it_keeps_to_its_scope_and_remembers_speeds() {
         assert_eq!(boot.note("restored"), Some("all"), "Linux {}", boot.kernel);
     }
 }
+
+#[test]
+#[ignore = "guest tier: needs QEMU and Debian's kernels"]
+fn an_unwrapped_copy_is_held_on_every_stack() {
+    let stacks = ["ext4", "xfs", "btrfs", "overlay", "vfat", "exfat", "raid1", "dm"];
+    let boots = on_both_kernels("guard_stacks.sh", &[&["32"], &stacks[..]].concat(), |guest| {
+        let (size, speed) = (Bytes::mib(400), Rate::mib_per_s(8));
+        guest.disk(size, speed).disk(size, speed)
+    });
+    for boot in boots {
+        stacks.iter().for_each(|stack| boot.assert_written(stack, Bytes::mib(20)));
+    }
+}

@@ -46,13 +46,24 @@ pid=$(property MainPID)
 
 mkfs.ext4 -q -E nodiscard,assume_storage_prezeroed=1 /dev/vda
 inside mount /dev/vda /mnt
+# The unit's filters let it find a flood, by a large file and by small ones, and hold it.
+held() { grep -q "a flood from $1 .* has ended: [1-9].* held for [1-9]" /tmp/guard.log; }
+is_watching() { [[ $(inside unstall status --json) == *'"watching"'* ]]; }
+eventually is_watching
+inside dd if=/dev/zero of=/mnt/flood bs=64K count=400 status=none
+eventually held dd
+inside sh -c 'mkdir /mnt/parts; cd /mnt/parts; exec split -b 256K ../flood'
+eventually held split
+[[ $(queue) == "$stock_queue" ]] || fail "the queue was changed, although pacing did the job"
+
+reload 'pace = false'
 inside sh -c 'while :; do dd if=/dev/zero of=/mnt/flood bs=1M count=200 conv=notrunc status=none; done' &
 eventually queue_is_short
 if [[ -e /sys/block/vda/bdi/strict_limit ]]; then
     eventually is_capped
-    reload $'[[device]]\nname = "vda"\ncap = false'
+    reload $'pace = false\n[[device]]\nname = "vda"\ncap = false'
     eventually cap_is_stock
-    reload ''
+    reload 'pace = false'
     eventually is_capped
 fi
 [[ $(limits) == "$stock_limits" ]] || fail "the host's limits were changed"
@@ -60,7 +71,7 @@ fi
 reload 'nonsense = 1'
 eventually grep -q 'line 1: unknown field' /tmp/guard.log
 [[ $(property MainPID) == "$pid" ]] || fail "guard did not survive a bad file"
-reload ''
+reload 'pace = false'
 
 is_restored() { [[ $(limits) == "$stock_limits" ]] && cap_is_stock && ! queue_is_short; }
 inside systemctl stop $unit

@@ -28,7 +28,7 @@ stop() {
     [[ $(settings vda) == "$stock_disk" ]] || fail "stopping left: $(settings vda)"
 }
 
-echo 'host_limits = true' >/tmp/guard.toml
+printf 'pace = false\nhost_limits = true\n' >/tmp/guard.toml
 # Above the least that guard sets for a whole host.
 echo 80 >/proc/sys/vm/dirty_ratio
 fresh_fs ext4 /dev/vda /mnt/disk

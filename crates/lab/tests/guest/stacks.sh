@@ -10,33 +10,6 @@
 make_source "$1"
 shift
 
-# Builds a stack on /dev/vda, and mounts it.
-build() {
-    case $1 in
-    raid1)
-        modprobe raid1
-        mdadm --create /dev/md0 --quiet --run --assume-clean --level 1 --raid-devices 2 \
-            --metadata 1.2 /dev/vda /dev/vdb
-        fresh_fs ext4 /dev/md0 /mnt/disk
-        ;;
-    dm)
-        modprobe dm-mod
-        dmsetup create top --noudevsync --table "0 $(blockdev --getsz /dev/vda) linear /dev/vda 0"
-        fresh_fs ext4 /dev/dm-0 /mnt/disk
-        ;;
-    *) fresh_fs "$1" /dev/vda /mnt/disk ;;
-    esac
-    sync
-}
-
-take_down() {
-    umount /mnt/disk
-    case $1 in
-    raid1) mdadm --quiet --stop /dev/md0 ;;
-    dm) dmsetup remove --noudevsync top ;;
-    esac
-}
-
 # Copies the start of the source, and the rest once the disk stirs. Emulation makes unstall slow to
 # find a writer without the shim, and what is tested here is whether it can then hold it.
 copy_when_seen() {
@@ -53,7 +26,7 @@ copy=(cp /tmp/source /mnt/disk/copy)
 run=(unstall run --report /tmp/report.json)
 for argument; do
     stack=${argument%%+*}
-    build "$stack"
+    build_stack "$stack"
     peak_backlog "${stack}_stock" "${copy[@]}"
     rm /mnt/disk/copy
     sync
@@ -68,5 +41,5 @@ for argument; do
         paced "${stack}_kernel" vda taskset -c 0 "${run[@]}" --no-shim "${how[@]}" bash -c copy_when_seen
         is_on_disk /mnt/disk/copy
     fi
-    take_down "$stack"
+    remove_stack "$stack"
 done

@@ -8,5 +8,5 @@ mod letting_go;
 mod power_cut;
 mod strangers;
 mod summary;
-mod support;
+pub mod support;
 mod survival;
