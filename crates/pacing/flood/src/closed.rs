@@ -331,7 +331,12 @@ impl Closed {
             let end = self.rest.end.min(self.rest.start + window.0.next_multiple_of(BLOCK));
             return Some((self.rest.start..end, Bytes(end) - Bytes(self.rest.start)));
         };
-        gather(self.rest.clone(), window, count)
+        // ext4 and XFS send a file at its close if it was truncated. That is waited for all the same.
+        let in_flight =
+            || file::cachestat(file, self.rest.clone()).ok().map(|pages| pages.writeback);
+        gather(self.rest.clone(), window, count).or_else(|| {
+            Some((self.rest.clone(), in_flight().filter(|&bytes| bytes > Bytes::ZERO)?))
+        })
     }
 }
 

@@ -70,8 +70,8 @@ pub struct Driver<'a> {
     batches: Vec<Batch>,
     /// The least that the machine has had dirty of late, and when.
     dirty_low: Option<(Bytes, Instant)>,
-    /// Who has closed a file in each folder without flooding, and when.
-    visits: HashMap<Handle, (Group, Instant)>,
+    /// Who has needed each folder without flooding, and when. `None` is a writer that is spared.
+    visits: HashMap<Handle, (Option<Group>, Instant)>,
     floods: Floods,
     turns: io::Result<Turns>,
     admitted_at: Instant,
@@ -143,7 +143,9 @@ impl<'a> Driver<'a> {
     pub fn run(mut self) {
         self.tidy(Instant::now());
         loop {
+            *lock(&self.mailbox.busy_since) = None;
             let is_woken = self.wait();
+            *lock(&self.mailbox.busy_since) = Some(Instant::now());
             if let Some(news) = is_woken.then(|| self.mailbox.news()).flatten() {
                 if news.is_dismissed {
                     break;
@@ -159,8 +161,9 @@ impl<'a> Driver<'a> {
             }
             self.step();
         }
-        self.floods.end_quiet(Instant::now());
+        self.floods.end(|_, _| true);
         self.publish(false);
+        *lock(&self.mailbox.busy_since) = None;
     }
 
     fn step(&mut self) {
@@ -181,15 +184,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn clients(&self) -> impl Iterator<Item = &crate::turns::Client> {
-        self.turns.iter().flat_map(|turns| &turns.clients)
-    }
-
     fn has_work(&self) -> bool {
         !matches!(self.phase, Phase::Idle)
             || !self.streams.is_empty()
             || !self.batches.is_empty()
-            || self.clients().next().is_some()
+            || self.turns.iter().flat_map(Turns::jobs).next().is_some()
     }
 
     /// Sleeps until there is something to do. True if another thread or process has ended that.
@@ -259,15 +258,12 @@ impl<'a> Driver<'a> {
 
     fn hear_clients(&mut self) {
         let (Ok(turns), jobs) = (&mut self.turns, &mut self.jobs) else { return };
-        let (now, count) = (Instant::now(), *jobs);
-        if now >= self.admitted_at + ADMIT_INTERVAL {
-            turns.admit(|| {
-                *jobs = jobs.wrapping_add(1);
-                JobId(*jobs)
-            });
-        }
-        if *jobs != count {
-            self.admitted_at = now;
+        let new_job = || {
+            *jobs = jobs.wrapping_add(1);
+            JobId(*jobs)
+        };
+        if self.admitted_at.elapsed() >= ADMIT_INTERVAL && turns.admit(new_job) {
+            self.admitted_at = Instant::now();
         }
         let (left, pacers) = (turns.listen(), turns.pacers());
         left.into_iter().for_each(|job| self.observe(Observation::Left(job)));
@@ -283,7 +279,7 @@ impl<'a> Driver<'a> {
             Phase::Writing(window, look_at) => {
                 let is_turn = window.content == Content::Turn;
                 let is_given_back =
-                    is_turn && !self.turns.as_ref().is_ok_and(|it| it.is_using_turn(window.job));
+                    is_turn && !self.turns.as_ref().is_ok_and(Turns::is_turn_in_use);
                 if !is_given_back && now < look_at {
                     self.phase = Phase::Writing(window, look_at);
                 } else if is_given_back || self.is_done(&window) {
@@ -393,11 +389,14 @@ impl<'a> Driver<'a> {
         if let (Err(_), Some(disk)) = (&self.turns, self.assignment.disks.first()) {
             self.turns = Turns::at(disk);
         }
-        if let Some(moment) =
-            now.checked_sub(QUIET).filter(|_| !matches!(self.phase, Phase::Writing(..)))
-        {
-            self.floods.end_quiet(moment);
-        }
+        let job = match &self.phase {
+            Phase::Writing(window, _) => Some(window.job),
+            _ => None,
+        };
+        let streams = self.streams.iter().map(|it| (it.job, it.writer.group));
+        let mut groups = streams.chain(self.batches.iter().map(|it| (it.job, it.writer.group)));
+        let writing = groups.find(|(own, _)| Some(*own) == job).map(|(_, group)| group);
+        self.floods.end(|group, active_at| Some(group) != writing && now >= active_at + QUIET);
         self.forget_old(now);
         self.publish(true);
     }

@@ -91,9 +91,9 @@ impl Floods {
         }
     }
 
-    /// Ends those that have been quiet since `moment`.
-    pub fn end_quiet(&mut self, moment: Instant) {
-        for (_, open) in self.open.extract_if(|_, open| open.active_at <= moment) {
+    /// Ends each that `is_over`, going by its group and the end of its last window.
+    pub fn end(&mut self, is_over: impl Fn(Group, Instant) -> bool) {
+        for (_, open) in self.open.extract_if(|group, open| is_over(*group, open.active_at)) {
             self.ended.push(Flood { is_over: true, ..open.so_far() });
         }
     }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
@@ -19,6 +19,8 @@ use crate::{Assignment, DiskReport, Message, Orders, scanner};
 
 /// A writer runs free while the pacer waits for a processor, at a gigabyte a second.
 const NICENESS: i32 = -15;
+/// A driver that takes longer over one step is waiting in the kernel.
+const STUCK: Duration = Duration::from_secs(3);
 
 /// What all drivers use.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,8 @@ pub struct Mailbox {
     pub bell: OwnedFd,
     pub report: Mutex<DiskReport>,
     pub lacks_events: Mutex<bool>,
+    /// Since when it has been in one step, if it is.
+    pub busy_since: Mutex<Option<Instant>>,
 }
 
 impl Mailbox {
@@ -71,7 +75,11 @@ impl Mailbox {
 
     fn take_report(&self) -> DiskReport {
         let mut report = lock(&self.report);
-        let taken = report.clone();
+        let mut taken = report.clone();
+        if lock(&self.busy_since).is_some_and(|since| since.elapsed() > STUCK) {
+            (taken.is_watching, taken.known) = Default::default();
+            taken.notes.push("nothing is paced for now: the file system does not answer".into());
+        }
         report.totals = Default::default();
         report.floods.retain(|flood| !flood.is_over);
         taken
@@ -115,6 +123,7 @@ fn start_driver(assignment: &Assignment, services: Services) -> io::Result<Arc<M
         bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
         report: Mutex::new(DiskReport { serial: assignment.serial, ..DiskReport::default() }),
         lacks_events: Mutex::default(),
+        busy_since: Mutex::default(),
     });
     let own = Arc::clone(&mailbox);
     thread::Builder::new().name("driver".into()).spawn(move || {

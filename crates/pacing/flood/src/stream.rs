@@ -40,7 +40,10 @@ const FIRST_WINDOW: Bytes = Bytes::kib(32);
 /// A held writer finishes the call that it was in. One that adds data at this many looks in a row
 /// is not held.
 const SLIPS_MAX: u32 = 4;
-/// A hold is followed by the next this long before its deadline.
+/// How long one hold lasts. A delete of the file, and on XFS a read, may have to wait that long.
+const HOLD_LENGTH_MIN: Duration = Duration::from_millis(50);
+const HOLD_LENGTH_MAX: Duration = Duration::from_millis(800);
+/// In any case it is followed by the next this long before its deadline.
 const RELIEF: Duration = Duration::from_millis(100);
 /// The kernel's own writers keep a mount busy for longer than this after their last write.
 const KERNEL_LINGER: Duration = Duration::from_secs(1);
@@ -78,6 +81,9 @@ pub struct Stream {
     pub is_gone: bool,
     is_counted: bool,
     hold: Option<Hold>,
+    /// When it was armed, and the backlog then.
+    armed: (Instant, Bytes),
+    hold_length: Duration,
     watch: Option<Watch>,
     slips: u32,
     looks: Budget,
@@ -110,6 +116,8 @@ impl Stream {
             is_gone: false,
             is_counted: false,
             hold: None,
+            armed: (now, Bytes::ZERO),
+            hold_length: HOLD_LENGTH_MIN,
             watch: None,
             slips: 0,
             looks: Budget::default(),
@@ -171,11 +179,11 @@ impl Stream {
         fs::read_link(descriptor.link(root)).ok()
     }
 
-    /// When the next look is due. A scattered file is only ever counted whole.
+    /// When the next look is due. A scattered file is left to the driver's recounts, unless it is pressing.
     pub fn next_look(&self, now: Instant) -> Option<Instant> {
         let parts = if self.hold.is_some() { HELD_LOOK_CPU_PARTS } else { LOOK_CPU_PARTS };
         let due = || now + self.looks.wait(parts, self.interval);
-        (!self.is_gone && !self.conduct.is_scattered()).then(due)
+        (!self.is_gone && (!self.conduct.is_scattered() || self.conduct.is_pressing())).then(due)
     }
 
     /// Notes that its writer has been at work, which may have been on this file.
@@ -222,7 +230,7 @@ impl Stream {
                 last.is_ok_and(|it| self.storage != Storage::Overlay || it.cached > Bytes::ZERO);
             unheld = age(&file).filter(|&age| age < NEW).map(|age| age.max(LOOK_MIN));
         }
-        let is_thorough = is_thorough || is_first;
+        let is_thorough = is_thorough || is_first || self.conduct.is_scattered();
         if is_thorough {
             self.counted_at = now;
         }
@@ -297,13 +305,20 @@ impl Stream {
 
     /// Makes its writer wait until `deadline` at most, if that can be done safely.
     ///
-    /// A hold that is about to end is followed by another, which queues up behind the writer. So
-    /// that gets one call through, and no more.
+    /// A long hold is followed by another, which queues up behind the writer and anybody else who
+    /// waits for the lock. So each gets one call through. If the writer's calls are so large that it
+    /// gains by that, the holds get longer.
     pub fn hold(&mut self, around: &Surroundings, deadline: Instant) -> Option<()> {
-        let lasts = |hold: &Hold| hold.deadline >= deadline.min(Instant::now() + RELIEF);
-        if self.hold.as_ref().is_some_and(lasts) {
-            return Some(());
+        let (now, (armed_at, backlog)) = (Instant::now(), self.armed);
+        if let Some(hold) = &self.hold {
+            if now < armed_at + self.hold_length && hold.deadline >= deadline.min(now + RELIEF) {
+                return Some(());
+            }
+            if self.backlog() > backlog {
+                self.hold_length = (self.hold_length * 2).min(HOLD_LENGTH_MAX);
+            }
         }
+        self.armed = (now, self.backlog());
         let Reach::Descriptor(descriptor) = self.reach else { return None };
         self.conduct.written_blocks().next()?;
         let ((file, _), keeper) = (self.open(around)?, around.services.keeper);

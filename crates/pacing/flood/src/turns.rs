@@ -1,8 +1,10 @@
 //! Giving `unstall run` its turns at one disk.
 //!
 //! Any user may connect. A client can only ask for a turn and give it back: it names no file, nothing
-//! here waits for it, and a turn that it does not use is taken away.
+//! here waits for it, and a turn that it does not use is taken away. All the clients of one user are
+//! one job, so that nobody gets more of the disk by connecting more often.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -18,13 +20,13 @@ const CLIENTS_OF_A_USER_MAX: usize = 16;
 const MESSAGES_MAX: usize = 8;
 
 #[derive(Debug)]
-pub struct Client {
-    pub job: JobId,
+struct Client {
+    job: JobId,
     socket: OwnedFd,
     pid: u32,
     uid: u32,
-    pub wants_turn: bool,
-    pub has_turn: bool,
+    wants_turn: bool,
+    has_turn: bool,
     holds_alone: bool,
 }
 
@@ -50,7 +52,8 @@ impl Client {
 #[derive(Debug)]
 pub struct Turns {
     listener: OwnedFd,
-    pub clients: Vec<Client>,
+    /// The one that had a turn last is last.
+    clients: Vec<Client>,
 }
 
 impl Turns {
@@ -69,48 +72,65 @@ impl Turns {
         self.clients.iter().map(|client| client.socket.as_fd())
     }
 
-    /// Takes in those who have connected. One too many finds its socket closed, and goes alone.
-    pub fn admit(&mut self, mut new_job: impl FnMut() -> JobId) {
-        for _ in 0..CLIENTS_MAX {
-            let Ok(socket) = net::accept_with(&self.listener, flags()) else { return };
+    /// The job of each client, and whether any client of that job wants a turn.
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, bool)> {
+        let wants_turn = |job| self.clients.iter().any(|it| it.job == job && it.wants_turn);
+        self.clients.iter().map(move |client| (client.job, wants_turn(client.job)))
+    }
+
+    /// Takes in those who have connected, and says if any had. One too many finds its socket closed,
+    /// and goes alone.
+    pub fn admit(&mut self, mut new_job: impl FnMut() -> JobId) -> bool {
+        let accepted = std::iter::repeat_with(|| net::accept_with(&self.listener, flags()));
+        let accepted: Vec<_> =
+            accepted.take(CLIENTS_MAX).take_while(|it| !matches!(it, Err(Errno::AGAIN))).collect();
+        let has_any = !accepted.is_empty();
+        for socket in accepted.into_iter().flatten() {
             let Ok(Peer { pid, uid }) = Peer::of(&socket) else { continue };
-            let of_user = self.clients.iter().filter(|client| client.uid == uid).count();
-            if self.clients.len() < CLIENTS_MAX && of_user < CLIENTS_OF_A_USER_MAX {
+            let of_user = || self.clients.iter().filter(|client| client.uid == uid);
+            if self.clients.len() < CLIENTS_MAX && of_user().count() < CLIENTS_OF_A_USER_MAX {
+                let job = of_user().next().map_or_else(&mut new_job, |client| client.job);
                 let (wants_turn, has_turn, holds_alone) = Default::default();
-                self.clients.push(Client {
-                    job: new_job(),
-                    socket,
-                    pid,
-                    uid,
-                    wants_turn,
-                    has_turn,
-                    holds_alone,
-                });
+                self.clients
+                    .insert(0, Client { job, socket, pid, uid, wants_turn, has_turn, holds_alone });
             }
         }
+        has_any
     }
 
-    /// Hears what clients have said, and returns the jobs of those that have left.
+    /// Hears what clients have said, and returns the jobs that have no client left.
     pub fn listen(&mut self) -> Vec<JobId> {
-        self.clients.extract_if(.., |client| !client.listen()).map(|client| client.job).collect()
+        let left = self.clients.extract_if(.., |client| !client.listen());
+        let mut jobs: Vec<_> = left.map(|client| client.job).collect();
+        jobs.retain(|&job| !self.clients.iter().any(|client| client.job == job));
+        jobs
     }
 
-    /// False if `job` is no client's.
+    /// Lets every client go, and returns their jobs.
+    pub fn dismiss(&mut self) -> Vec<JobId> {
+        self.clients.drain(..).map(|client| client.job).collect()
+    }
+
+    /// Gives the turn to the client of `job` that has waited longest. False if there is none.
     pub fn grant(&mut self, job: JobId) -> bool {
-        let Some(client) = self.clients.iter_mut().find(|client| client.job == job) else {
+        let Some(at) = self.clients.iter().position(|it| it.job == job && it.wants_turn) else {
             return false;
         };
+        let mut client = self.clients.remove(at);
         (client.wants_turn, client.has_turn) = (false, Message::Go.send(&client.socket).is_ok());
+        self.clients.push(client);
         true
     }
 
-    pub fn is_using_turn(&self, job: JobId) -> bool {
-        self.clients.iter().any(|client| client.job == job && client.has_turn)
+    /// Whether the client that was last given the turn still has it.
+    pub fn is_turn_in_use(&self) -> bool {
+        self.clients.last().is_some_and(|client| client.has_turn)
     }
 
     /// The clients that need no help in holding their descendants.
     pub fn pacers(&self) -> Vec<u32> {
-        self.clients.iter().filter(|client| client.holds_alone).map(|client| client.pid).collect()
+        let holding = self.clients.iter().filter(|client| client.holds_alone);
+        holding.map(|client| client.pid).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -136,13 +156,14 @@ mod tests {
         let silent: Vec<_> = (0..CLIENTS_OF_A_USER_MAX).map(|_| connect(b"")).collect();
         turns.admit(|| jobs.next().unwrap());
         assert_eq!(turns.clients.len(), CLIENTS_OF_A_USER_MAX);
-        assert_eq!(turns.listen(), [1, 2, 3, 4].map(JobId));
+        assert_eq!((turns.listen(), turns.clients.len()), (vec![], CLIENTS_OF_A_USER_MAX - 4));
+        assert!(turns.jobs().all(|job| job == (JobId(0), true)));
         assert_eq!(turns.pacers(), [std::process::id()]);
 
-        assert!(turns.grant(JobId(0)) && turns.is_using_turn(JobId(0)));
+        assert!(turns.grant(JobId(0)) && turns.is_turn_in_use());
         Message::Done.send(&sockets[0]).unwrap();
         drop(silent);
         turns.listen();
-        assert!(turns.clients.len() == 1 && !turns.is_using_turn(JobId(0)));
+        assert!(turns.clients.len() == 1 && !turns.is_turn_in_use());
     }
 }

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 use unstall_control::Space;
@@ -31,12 +31,17 @@ const ANCHOR_DESCRIPTORS_MAX: usize = 64;
 /// That takes one part in this many of a core.
 const ANCHOR_CPU_PARTS: u32 = 30;
 const NUMBERS_MAX: usize = 4096;
+/// A number may pass to another mount in a container, and nothing here hears of that.
+const NUMBERS_MEMORY: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Volume {
     pub mount: Mount,
     pub events: io::Result<Events>,
-    anchor: Option<PathBuf>,
+    /// A link in /proc, and where it led when it was found.
+    anchor: Option<(PathBuf, Place)>,
+    /// The mount that the last anchor was on, if it is one of guard's own.
+    anchored: Option<Mount>,
     searches: Budget,
 }
 
@@ -47,6 +52,7 @@ impl Volume {
             mount: (*mount).clone(),
             events: open_top(mount).and_then(|top| Events::of(&top)),
             anchor: None,
+            anchored: None,
             searches: Budget::default(),
         };
         let mut attempts = mounts.iter().map(attempt);
@@ -60,7 +66,7 @@ impl Volume {
 
     /// Its top folder, which keeps it from being unmounted while it is open.
     pub fn open(&self) -> io::Result<File> {
-        open_top(&self.mount)
+        open_top(self.anchored.as_ref().unwrap_or(&self.mount))
     }
 
     pub fn has_folder_locks(&self) -> bool {
@@ -77,8 +83,11 @@ fn open_top(mount: &Mount) -> io::Result<File> {
     }
 }
 
-/// The number that a file reports, and since Linux 5.8 its mount. No server is asked.
-fn place(folder: impl AsFd, path: &Path) -> Option<(DeviceNumber, Option<u64>)> {
+/// The number that a file reports, and since Linux 5.8 its mount.
+type Place = (DeviceNumber, Option<u64>);
+
+/// No server is asked.
+fn place(folder: impl AsFd, path: &Path) -> Option<Place> {
     let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
     let stat = rustix::fs::statx(folder, path, flags, StatxFlags::MNT_ID).ok()?;
     let id = (stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(stat.stx_mnt_id);
@@ -101,13 +110,21 @@ pub struct Volumes {
     all: Vec<Volume>,
     /// For each number that a file has reported, its volume and how it gets there.
     numbers: HashMap<DeviceNumber, Option<(DeviceNumber, Storage)>>,
+    numbered_at: Instant,
 }
 
 impl Volumes {
     pub fn on(root: Root, disks: Vec<String>) -> Self {
         let (mounts, all, numbers) = Default::default();
-        let mut volumes =
-            Self { sequence: sequence(&root, &disks), root, disks, mounts, all, numbers };
+        let mut volumes = Self {
+            sequence: sequence(&root, &disks),
+            root,
+            disks,
+            mounts,
+            all,
+            numbers,
+            numbered_at: Instant::now(),
+        };
         volumes.refresh();
         volumes
     }
@@ -125,9 +142,17 @@ impl Volumes {
                     .is_some_and(|disk| self.disks.contains(&disk.name))
         };
         let ours: Vec<_> = self.mounts.iter().filter(is_ours).collect();
-        self.all.retain(|volume| {
+        // A refusal that is the file system's own would only come again.
+        let is_final = |error: &io::Error| {
+            matches!(
+                error.raw_os_error(),
+                Some(libc::EOPNOTSUPP | libc::EXDEV | libc::ENODEV | libc::EINVAL)
+            )
+        };
+        self.all.retain_mut(|volume| {
+            volume.anchored.take_if(|mount| !ours.contains(&&*mount));
             ours.contains(&&volume.mount)
-                && volume.events.as_ref().map_or(true, Events::is_attached)
+                && volume.events.as_ref().map_or_else(is_final, Events::is_attached)
         });
         for mount in &ours {
             if !self.all.iter().any(|volume| volume.mount.device == mount.device) {
@@ -165,20 +190,21 @@ impl Volumes {
         if number.is_block() {
             return None;
         }
-        if self.numbers.len() >= NUMBERS_MAX {
-            self.numbers.clear();
+        if self.numbers.len() >= NUMBERS_MAX || self.numbered_at.elapsed() > NUMBERS_MEMORY {
+            (self.numbers, self.numbered_at) = (HashMap::new(), Instant::now());
         }
         // Files on btrfs and overlayfs report numbers of their own, and a container has its own mounts.
         if !self.numbers.contains_key(&number) {
             let theirs = Mounts::parse(&self.root.bytes(format!("proc/{pid}/mountinfo")).ok()?);
-            let found = theirs.by_id(mount_id?).and_then(|mount| {
+            let mount = theirs.by_id(mount_id?).or_else(|| self.mounts.by_id(mount_id?))?;
+            let find = || {
                 let layer = match resolve::upper_folder(mount) {
                     Some(upper) => self.mounts.containing(upper)?,
                     None => mount,
                 };
                 Some((self.get(layer.device)?.mount.device, Storage::of(mount)))
-            });
-            self.numbers.insert(number, found);
+            };
+            self.numbers.insert(number, find());
         }
         self.numbers.get(&number).copied().flatten()
     }
@@ -198,12 +224,8 @@ impl Volumes {
     /// Whether the anchor that was last found still holds.
     pub fn is_anchored(&self, device: DeviceNumber) -> bool {
         let Some(volume) = self.get(device) else { return false };
-        if volume.mount.point == Path::new("/") {
-            return true;
-        }
-        let number = volume.anchor.as_deref().and_then(|anchor| place(CWD, anchor)).map(|it| it.0);
-        let known = |number| self.numbers.get(&number).copied().flatten().map(|it| it.0);
-        number.is_some_and(|number| number == device || known(number) == Some(device))
+        volume.mount.point == Path::new("/")
+            || volume.anchor.as_ref().is_some_and(|(link, then)| place(CWD, link) == Some(*then))
     }
 
     /// The same, but looks for a new anchor among the files of `writers` if need be.
@@ -226,14 +248,20 @@ impl Volumes {
                 let files = std::iter::once_with(|| Descriptor::all(&root, pid)).flatten();
                 let files = files.take(ANCHOR_DESCRIPTORS_MAX).map(|it| it.link(&root));
                 let mut links = std::iter::once(root.join(format!("proc/{pid}/cwd"))).chain(files);
-                links.find(|link| self.under(pid, link).is_some_and(|(found, _)| found == device))
+                links.find_map(|link| {
+                    let found = place(CWD, &link)?;
+                    (self.under(pid, &link)?.0 == device).then_some((link, found))
+                })
             })
         });
-        let is_found = anchor.is_some();
-        if let Some(volume) = self.get_mut(device) {
-            (volume.anchor, volume.searches) = (anchor, searches);
+        let mount = anchor.as_ref().and_then(|(_, (_, id))| self.mounts.by_id((*id)?));
+        let mount = mount.filter(|mount| mount.device == device).cloned();
+        let Some(volume) = self.get_mut(device) else { return false };
+        if anchor.is_some() {
+            volume.anchored = mount;
         }
-        is_found
+        (volume.anchor, volume.searches) = (anchor, searches);
+        volume.anchor.is_some()
     }
 }
 

@@ -72,7 +72,10 @@ impl Window {
             Content::Turn => (is_idle && age >= CLIENT_TIME) || age >= TURN_MAX,
             _ if taken >= self.bytes || (is_idle && age >= SUBMIT_TIME) => true,
             // A disk that finishes nothing is given nothing more.
-            _ => taken > Bytes::ZERO && age >= self.expected * GUESS_WAIT_WINDOWS + POLL_MAX,
+            _ => {
+                (taken > Bytes::ZERO || counters.reads != self.before.reads)
+                    && age >= self.expected * GUESS_WAIT_WINDOWS + POLL_MAX
+            }
         }
     }
 

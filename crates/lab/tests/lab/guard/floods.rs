@@ -7,7 +7,7 @@ use rustix::process::{Signal, kill_process};
 use unstall_core::Bytes;
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{Guard, TIGHT, shell, written_during};
+use super::support::{Guard, MANY_FILES, TIGHT, shell, written_during};
 use crate::run::support::{Kit, as_nobody, flat, succeed};
 use crate::tuning::Tuning;
 
@@ -18,7 +18,6 @@ const LITTLE: Bytes = Bytes::mib(16);
 const DD: &str = "dd if=$SOURCE of=$DISK/copy bs=64K status=none";
 const SENDFILE: &str =
     "python3 -c 'import shutil, sys; shutil.copyfile(*sys.argv[1:])' $SOURCE $DISK/copy";
-const SPLIT: &str = "mkdir $DISK/parts; cd $DISK/parts; split -b 128K $SOURCE";
 
 #[test]
 #[ignore = "lab tier: needs root"]
@@ -27,7 +26,7 @@ fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
     for fs in [Fs::Ext4, Fs::Xfs, Fs::Btrfs, Fs::Overlay] {
         let disk = Disk::builder(Model::flat()).fs(fs).start().unwrap();
         let guard = Guard::pacing(&disk, TIGHT);
-        for script in [SENDFILE, SPLIT] {
+        for script in [SENDFILE, MANY_FILES] {
             let written = written_during(&kit, &disk, script);
             assert!(written > MOST, "{fs:?}, {script}: {written}\n{}", guard.log());
         }

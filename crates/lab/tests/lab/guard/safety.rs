@@ -10,11 +10,10 @@ use rustix::process::{Signal, kill_process};
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Model};
 
-use super::support::{Guard, TIGHT, shell};
+use super::support::{Guard, MANY_FILES, TIGHT, shell};
 use crate::run::support::{Kit, flat, succeed};
 
 const ONE_FILE: &str = "dd if=$SOURCE of=$DISK/copy bs=64K status=none";
-const MANY_FILES: &str = "mkdir -p $DISK/parts; split -b 128K $SOURCE $DISK/parts/$$";
 
 /// Floods a disk that takes over a minute for it. After `fault` the writer must end long before that.
 fn runs_free_after(script: &str, fault: impl Fn(&Guard, &Disk)) {
@@ -86,6 +85,22 @@ fn a_mount_is_not_busy_once_its_writer_has_ended() {
         succeed(&mut shell(&kit, &disk, "rm -rf $DISK/copy $DISK/parts"));
     }
     guard.held_flood();
+}
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_flood_through_one_mount_keeps_no_other_busy() {
+    let (kit, disk, other) = (Kit::new(Bytes::mib(100)), flat(20), tempfile::tempdir().unwrap());
+    let guard = Guard::pacing(&disk, TIGHT);
+    rustix::mount::mount_bind(disk.path(), other.path()).unwrap();
+    let mut writer = shell(&kit, &disk, MANY_FILES).env("DISK", other.path()).spawn().unwrap();
+    guard.held_flood();
+    let answer = unmount(disk.path(), UnmountFlags::EXPIRE);
+    let was_writing = writer.try_wait().unwrap().is_none();
+    disk.set_model(None).unwrap();
+    assert!(writer.wait().unwrap().success());
+    unmount(other.path(), UnmountFlags::DETACH).unwrap();
+    assert_eq!((answer, was_writing), (Err(Errno::AGAIN), true));
 }
 
 #[test]

@@ -20,6 +20,12 @@ use crate::run::support::{Kit, succeed};
 /// A short backlog, so that a small flood is held without a neighbour.
 pub const TIGHT: &str = "backlog = '100ms'\n";
 
+/// Copies `$SOURCE` into files of 128 KiB in `$DISK/parts`, from a working folder elsewhere.
+pub const MANY_FILES: &str = "mkdir -p $DISK/parts; python3 -c 'import sys
+with open(sys.argv[1], \"rb\") as source:
+    while part := source.read(1 << 17):
+        with open(f\"{sys.argv[2]}/{source.tell():012}\", \"xb\") as file: file.write(part)' $SOURCE $DISK/parts";
+
 /// `script`, with the kit's data in `$SOURCE` and the disk in `$DISK`.
 pub fn shell(kit: &Kit, disk: &Disk, script: &str) -> Command {
     let mut command = Command::new("sh");

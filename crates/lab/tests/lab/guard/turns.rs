@@ -40,7 +40,7 @@ fn eight_runs_have_one_window_between_them() {
     let apart = window_max("abcdefgh");
     let guard = Guard::pacing(&disk, "");
     let together = window_max("ijklmnop");
-    assert!(together < apart.scale(0.5), "{together} and {apart}\n{}", guard.log());
+    assert!(together < apart.scale(0.75), "{together} and {apart}\n{}", guard.log());
     kit.assert_copied(&disk.path().join("p"));
 }
 

@@ -29,6 +29,10 @@ const BATCHES_MAX: usize = 64;
 /// Closed files that are remembered in all.
 const FILES_MAX: usize = 32_768;
 const VISITS_MAX: usize = 4096;
+/// How long a folder that somebody else has needed is not held.
+const VISIT_MEMORY: Duration = Duration::from_secs(10);
+/// A flood of files that has closed none for this long is not at work.
+const VISIT_GAP: Duration = Duration::from_millis(250);
 /// Hearing events and reading accounts takes one part in this many of a core, outside a flood.
 pub const SURVEY_CPU_PARTS: u32 = 100;
 /// It is done at most this often.
@@ -113,20 +117,18 @@ impl Driver<'_> {
         }
         let writer =
             event.has_written().then(|| self.writers.note(now, event.pid, event.has_created()));
-        let (Some(writer), Some(file)) = (writer.flatten().cloned(), event.file.clone()) else {
-            return;
-        };
+        let Some(writer) = writer.flatten().cloned() else { return };
+        if let Some(folder) =
+            event.folder.clone().filter(|_| event.has_created() || event.has_closed())
+        {
+            self.note_visit(now, &writer, folder);
+        }
+        let Some(file) = event.file.clone() else { return };
         if writer.group == Group::Kernel && !writer.is_spared {
             return self.hear_kernel(now, volume, writer, file);
         }
         if !event.has_closed() {
             return;
-        }
-        if let Some(folder) = event.folder.clone().filter(|_| self.visits.len() < VISITS_MAX)
-            && (writer.is_spared || (writer.group != Group::Gone && !self.floods.has(writer.group)))
-        {
-            self.visits
-                .insert(folder, (if writer.is_spared { Group::Kernel } else { writer.group }, now));
         }
         if writer.is_spared || self.batches.iter().map(Batch::len).sum::<usize>() >= FILES_MAX {
             return;
@@ -138,6 +140,17 @@ impl Driver<'_> {
         }
         if let Some(batch) = self.batches.iter_mut().find(|batch| is_its(batch)) {
             batch.add(now, &writer, file, event.folder);
+        }
+    }
+
+    /// Notes that somebody needs `folder` who must not be held. For an ordinary writer that counts
+    /// only during a flood of files, or whoever prepared a folder would keep it from being held.
+    fn note_visit(&mut self, now: Instant, writer: &Identity, folder: Handle) {
+        let is_bystander = writer.group != Group::Gone
+            && !self.floods.has(writer.group)
+            && self.batches.iter().any(|batch| batch.is_flood && batch.heard_at + VISIT_GAP > now);
+        if (writer.is_spared || is_bystander) && self.visits.len() < VISITS_MAX {
+            self.visits.insert(folder, (Some(writer.group).filter(|_| !writer.is_spared), now));
         }
     }
 
@@ -179,9 +192,9 @@ impl Driver<'_> {
         }
     }
 
-    /// Whether the machine's dirty data has grown lately. Until it has, no closed file is touched.
+    /// Whether the machine's backlog has grown lately. Until it has, no closed file is touched.
     fn is_piling_up(&mut self, now: Instant) -> bool {
-        let Ok(Unwritten { dirty, .. }) = Unwritten::read(&self.root) else { return false };
+        let Ok(dirty) = Unwritten::read(&self.root).map(Unwritten::backlog) else { return false };
         let low = self.dirty_low.filter(|&(low, at)| low <= dirty && now < at + NEW);
         dirty - self.dirty_low.insert(low.unwrap_or((dirty, now))).0 >= ONSET.scale(0.5)
     }
@@ -246,9 +259,8 @@ impl Driver<'_> {
                 false => is_piling_up && batch.has_unweighed(),
             };
             batch.is_reachable = is_wanted
-                && (self.volumes.is_anchored(batch.volume)
-                    || batch.is_at_work(&self.root)
-                    || self.volumes.find_anchor(batch.volume, || self.writers.recent()));
+                && (self.volumes.find_anchor(batch.volume, || self.writers.recent())
+                    || batch.is_at_work(&self.root));
             let begins = |batch: &Batch| !batch.is_flood && batch.backlog() >= onset;
             let Some(volume) = self.volumes.get_mut(batch.volume).filter(|_| batch.is_reachable)
             else {
@@ -299,15 +311,14 @@ impl Driver<'_> {
     pub(super) fn let_go(&mut self) {
         self.drop_streams(|_| true);
         self.drop_batches(|_| true);
-        let clients =
-            self.turns.as_mut().map(|it| std::mem::take(&mut it.clients)).unwrap_or_default();
-        clients.iter().for_each(|client| self.observe(Observation::Left(client.job)));
+        let jobs = self.turns.as_mut().map(|turns| turns.dismiss()).unwrap_or_default();
+        jobs.into_iter().for_each(|job| self.observe(Observation::Left(job)));
         self.phase = super::Phase::Idle;
     }
 
     pub(super) fn forget_old(&mut self, now: Instant) {
         self.writers.forget_idle(now);
-        self.visits.retain(|_, (_, at)| now < *at + QUIET);
+        self.visits.retain(|_, (_, at)| now < *at + VISIT_MEMORY);
         for stream in &mut self.streams {
             stream.is_flood &= self.floods.has(stream.writer.group);
         }

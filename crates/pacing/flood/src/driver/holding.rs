@@ -11,6 +11,7 @@ use crate::Message;
 use crate::closed::Batch;
 use crate::pacer::tell_guard;
 use crate::stream::{Stream, Surroundings, Verdict, is_light};
+use crate::turns::Turns;
 use crate::writers::Group;
 
 /// From this speed on a disk needs no help, unless a backlog or a latency was asked for.
@@ -18,14 +19,19 @@ const FAST: Rate = Rate::mib_per_s(400);
 /// A writer is let go when its backlog is down to this many windows. That keeps the disk busy until
 /// the writer has added more.
 const RELEASE_WINDOWS: f64 = 1.5;
-/// With a large allowance it is let go sooner, at this share of it.
-const RELEASE_SHARE: f64 = 0.5;
+/// With a large allowance it is let go sooner, this many windows under it.
+const SLACK_WINDOWS: f64 = 3.0;
 /// How often a held folder is checked for still having a writer, since an unmount may follow that.
 const FOLDER_CHECK: Duration = Duration::from_millis(1);
 /// A file's hold ends this long after the disk was last seen to be alive.
 const HOLD_MAX: Duration = Duration::from_millis(800);
 /// None begins on a disk that has finished nothing for this long.
 const STANDSTILL: Duration = Duration::from_millis(500);
+/// No cap is lower, so a smaller backlog is no reason to ask for one.
+const ESCAPE_MIN: Bytes = Bytes::mib(32);
+/// Closed files pass the target on their way to being held, and scattered ones gain by merging.
+const ESCAPE_TARGETS_CLOSED: f64 = 2.0;
+const ESCAPE_TARGETS_SCATTERED: f64 = 8.0;
 const ALARM_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Driver<'_> {
@@ -40,12 +46,9 @@ impl Driver<'_> {
             let queued = if batch.is_reachable { batch.backlog() } else { Bytes::ZERO };
             (batch.job, Backlog { queued, ..locked })
         });
-        let clients = self.clients().map(|client| {
-            let queued = if client.wants_turn { self.controller.window() } else { Bytes::ZERO };
-            (
-                client.job,
-                Backlog { queued, holds: Holds::Caller, urgency: Urgency::Awaited, ..locked },
-            )
+        let clients = self.turns.iter().flat_map(Turns::jobs).map(|(job, wants_turn)| {
+            let queued = if wants_turn { self.controller.window() } else { Bytes::ZERO };
+            (job, Backlog { queued, holds: Holds::Caller, urgency: Urgency::Awaited, ..locked })
         });
         streams
             .chain(batches)
@@ -57,8 +60,8 @@ impl Driver<'_> {
     /// Whether the writers of `job` should wait, given whether they do.
     fn is_over_limit(&self, job: JobId, is_held: bool) -> bool {
         let limit = self.controller.limit(self.clock(), job);
-        let low =
-            self.controller.window().scale(RELEASE_WINDOWS).max(limit.allowed.scale(RELEASE_SHARE));
+        let window = self.controller.window();
+        let low = window.scale(RELEASE_WINDOWS).max(limit.allowed - window.scale(SLACK_WINDOWS));
         limit.backlog > if is_held { low } else { limit.allowed }
     }
 
@@ -118,8 +121,9 @@ impl Driver<'_> {
                 && self.is_over_limit(batch.job, is_held);
             match volume.filter(|volume| should_hold && volume.has_folder_locks()) {
                 Some(volume) => {
-                    let is_visitor =
-                        |(visitor, _): &_| *visitor != group && !self.floods.has(*visitor);
+                    let is_visitor = |(visitor, _): &(Option<_>, _)| {
+                        visitor.is_none_or(|it| !self.floods.has(it))
+                    };
                     let is_shared = |folder: &_| self.visits.get(folder).is_some_and(is_visitor);
                     self.batches[at].hold(self.services.keeper, || volume.open().ok(), is_shared);
                 }
@@ -144,7 +148,12 @@ impl Driver<'_> {
             .map(Stream::backlog);
         let closed =
             self.batches.iter().filter(|it| it.is_flood && !it.has_holds()).map(Batch::backlog);
-        loose.sum::<Bytes>() > target || closed.sum::<Bytes>() > target.scale(2.0)
+        let scattered =
+            self.streams.iter().filter(|it| it.conduct.is_scattered() && it.conduct.is_pressing());
+        let bound = target.max(ESCAPE_MIN);
+        loose.sum::<Bytes>() > bound
+            || closed.sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_CLOSED)
+            || scattered.map(Stream::backlog).sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_SCATTERED)
     }
 
     /// Asks guard for the backstop.

@@ -16,6 +16,12 @@ use crate::hold::BLOCK;
 const REACH: Bytes = Bytes::mib(32);
 /// Dirty data is one run if this share of it lies together.
 const RUN_SHARE: f64 = 0.8;
+/// It is a few runs if the first has at least this share of it, and more than any folio.
+const RUNS_SHARE: f64 = 1.0 / 32.0;
+/// A database's hot table is all dirty too, but does not get so at this speed.
+const RUNS_PRESSURE_MIN: Rate = Rate::mib_per_s(100);
+/// After this many sparse windows in a row it is scattered after all.
+const SPARSE_WINDOWS_MAX: u32 = 16;
 /// Less than this shows no pattern, and its loss no sync.
 const TELLING: Bytes = Bytes::kib(256);
 /// A file is synced often if that has happened twice in this time.
@@ -56,6 +62,17 @@ pub fn is_light(pressure: Rate, speed: Rate) -> bool {
     Bytes(pressure.0) < Bytes(speed.0).scale(LIGHT_SHARE)
 }
 
+/// How a file's dirty data lies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Layout {
+    /// In one piece, from the cursor on.
+    #[default]
+    Run,
+    /// In a few long pieces, as from a download over several connections.
+    Runs,
+    Scattered,
+}
+
 #[derive(Debug, Default)]
 pub struct Conduct {
     /// `None` before the first look.
@@ -65,12 +82,14 @@ pub struct Conduct {
     cursor: u64,
     backlog: Bytes,
     sent: Bytes,
-    is_scattered: bool,
+    layout: Layout,
+    /// Windows in a row that were mostly gaps.
+    sparse_windows: u32,
     /// The last two times that somebody else wrote the backlog out.
     syncs: [Option<Instant>; 2],
     /// How fast it is dirtied while its writer runs free.
     pressure: Speed,
-    /// The first and the latest block that have reached the disk.
+    /// The starts of the last two windows that have reached the disk.
     written: [Option<u64>; 2],
 }
 
@@ -83,7 +102,11 @@ impl Conduct {
     /// What is scattered is left to whoever else has it open, or to the kernel.
     pub fn left_at(&self, size: u64) -> (u64, Bytes) {
         let unseen = Bytes(size) - Bytes(self.size.unwrap_or(0));
-        (self.cursor, if self.is_scattered { Bytes::ZERO } else { self.backlog + unseen })
+        match self.layout {
+            Layout::Run => (self.cursor, self.backlog + unseen),
+            Layout::Runs => (0, self.backlog + unseen),
+            Layout::Scattered => (0, Bytes::ZERO),
+        }
     }
 
     pub fn pressure(&self) -> Rate {
@@ -91,7 +114,12 @@ impl Conduct {
     }
 
     pub fn is_scattered(&self) -> bool {
-        self.is_scattered
+        self.layout == Layout::Scattered
+    }
+
+    /// Whether it is dirtied so fast that it should be counted soon, even if it is scattered.
+    pub fn is_pressing(&self) -> bool {
+        self.pressure() >= RUNS_PRESSURE_MIN
     }
 
     /// Blocks that are clean, unless they have been written again.
@@ -105,7 +133,7 @@ impl Conduct {
         let is_synced =
             self.syncs[0].is_some_and(|at| now < at + SYNC_MEMORY) && self.backlog < target;
         let is_rewritten = self.sent + self.backlog > self.size_max.scale(1.05) + Bytes(FOLIO_MAX);
-        if self.is_scattered {
+        if self.is_scattered() {
             Verdict::Scattered
         } else if is_rewritten && self.size_max <= target.scale(REWRITE_TARGETS) {
             Verdict::Rewritten
@@ -140,28 +168,38 @@ impl Conduct {
             count(start.min(look.size)..start.saturating_add(length.0).min(look.size))
         };
         let mut before = self.backlog;
-        if !self.is_scattered && before >= TELLING && from(self.cursor, before) < before.scale(0.25)
+        if self.layout == Layout::Run
+            && before >= TELLING
+            && from(self.cursor, before) < before.scale(0.25)
         {
             self.synced(look.now);
             before = Bytes::ZERO;
         }
-        if look.is_thorough {
+        if look.is_thorough || self.layout == Layout::Runs {
             let total = count(0..look.size);
             let behind = |end: u64| end.saturating_sub(total.0) / BLOCK * BLOCK;
             let first = || gather(0..look.size, Bytes(BLOCK), &count).map(|(range, _)| range.start);
             let is_run =
                 |&start: &u64| from(start, total + Bytes(FOLIO_MAX)) >= total.scale(RUN_SHARE);
-            if !self.is_scattered {
+            if self.layout == Layout::Run {
                 let likely =
                     [self.cursor, behind(look.size)].into_iter().filter(|_| total > Bytes::ZERO);
                 match likely.chain(std::iter::once_with(first).flatten()).find(is_run) {
                     Some(start) => self.cursor = start,
-                    None => self.is_scattered = total > Bytes(FOLIO_MAX),
+                    None if total > Bytes(FOLIO_MAX) => self.layout = Layout::Scattered,
+                    None => {}
                 }
+            }
+            let long = total.scale(RUNS_SHARE).max(Bytes(2 * FOLIO_MAX));
+            if self.is_scattered()
+                && self.is_pressing()
+                && first().is_some_and(|start| from(start, long) >= long)
+            {
+                self.layout = Layout::Runs;
             }
             self.backlog = total;
         }
-        if !self.is_scattered {
+        if self.layout == Layout::Run {
             self.backlog = from(self.cursor, self.backlog + REACH);
         }
         before
@@ -199,7 +237,7 @@ impl Conduct {
     ) -> Option<(Range<u64>, Bytes)> {
         let (size, cursor) = (self.size?, self.cursor);
         let found = match count {
-            Some(count) if self.is_scattered => {
+            Some(count) if self.layout != Layout::Run => {
                 gather(cursor..size, window, &count).or_else(|| gather(0..cursor, window, &count))
             }
             Some(count) => {
@@ -222,11 +260,16 @@ impl Conduct {
         self.cursor = end / BLOCK * BLOCK;
         self.backlog -= bytes;
         self.sent += bytes;
+        let is_sparse = bytes.0 < (range.end - range.start) / 2;
+        self.sparse_windows = if is_sparse { self.sparse_windows + 1 } else { 0 };
+        if self.sparse_windows >= SPARSE_WINDOWS_MAX {
+            self.layout = Layout::Scattered;
+        }
     }
 
     /// Notes that the disk has finished `range`.
     pub fn written(&mut self, range: &Range<u64>) {
-        self.written = [self.written[0].or(Some(range.start)), Some(range.start)];
+        self.written = [self.written[1], Some(range.start)];
     }
 }
 

@@ -109,3 +109,19 @@ fn a_rewriter_runs_free_unless_its_file_is_too_large_to_keep() {
         assert_eq!(file.look(Some(20)), verdict);
     }
 }
+
+#[test]
+fn a_few_fast_runs_are_held_and_a_table_that_is_slowly_all_dirtied_is_not() {
+    for (step_ms, verdict) in [(10, Verdict::Hold), (2000, Verdict::Scattered)] {
+        let mut file = Model::new(400 * MIB, true);
+        let verdicts = [0, 4, 8].map(|at| {
+            (0..4)
+                .map(|run| (run * 100 + at) * MIB)
+                .for_each(|start| file.write(start..start + 4 * MIB));
+            file.look(Some(step_ms))
+        });
+        assert_eq!(verdicts[2], verdict);
+        file.drain();
+        assert!(file.dirty.is_empty());
+    }
+}
