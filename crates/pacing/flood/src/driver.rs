@@ -407,7 +407,7 @@ impl<'a> Driver<'a> {
             stream.has_hold()
                 || matches!(
                     stream.conduct.verdict(now, speed, target),
-                    Verdict::Rewritten | Verdict::Scattered
+                    Verdict::Rewritten | Verdict::Store
                 )
         };
         let blind = self

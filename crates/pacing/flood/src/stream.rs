@@ -7,6 +7,7 @@ mod conduct;
 
 use std::fs::{self, File};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -97,6 +98,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(
+        root: &Root,
         job: JobId,
         writer: Identity,
         id: FileId,
@@ -104,6 +106,9 @@ impl Stream {
         (volume, storage): (DeviceNumber, Storage),
     ) -> Self {
         let now = Instant::now();
+        // The link to a descriptor has the permissions that it was opened with.
+        let is_read = matches!(reach, Reach::Descriptor(it)
+            if fs::symlink_metadata(it.link(root)).is_ok_and(|link| link.mode() & 0o400 != 0));
         Self {
             job,
             writer,
@@ -111,7 +116,7 @@ impl Stream {
             reach,
             volume,
             storage,
-            conduct: Conduct::default(),
+            conduct: Conduct::new(is_read),
             is_flood: false,
             is_gone: false,
             is_counted: false,

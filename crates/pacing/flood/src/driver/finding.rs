@@ -15,7 +15,7 @@ use super::Driver;
 use crate::closed::Batch;
 use crate::events::{Event, Handle};
 use crate::floods::QUIET;
-use crate::stream::{NEW, Reach, Stream, Surroundings};
+use crate::stream::{NEW, Reach, Stream, Surroundings, is_light};
 use crate::writers::{Group, Identity, Stride};
 
 /// A flood begins with this much backlog, or with the next if that is more.
@@ -188,7 +188,7 @@ impl Driver<'_> {
         self.drop_streams(|stream| stream.id == id || (is_full && stream.is_gone));
         if self.streams.len() < STREAMS_MAX {
             let job = self.new_job();
-            self.streams.push(Stream::new(job, writer, id, reach, place));
+            self.streams.push(Stream::new(&self.root, job, writer, id, reach, place));
         }
     }
 
@@ -222,7 +222,7 @@ impl Driver<'_> {
             } else {
                 continue;
             }
-            if !self.streams[at].is_flood && self.due(&self.streams[at]) >= onset {
+            if !self.streams[at].is_flood && self.begins_to_flood(&self.streams[at], onset) {
                 let stream = &mut self.streams[at];
                 stream.is_flood = true;
                 stream.prime(&around);
@@ -233,14 +233,23 @@ impl Driver<'_> {
         }
     }
 
-    /// What is to be written of a file. Scattered files keep the target between them, since their
-    /// pages are often dirtied again.
+    /// Whether a file has reached the `onset`, by itself or together with others.
+    fn begins_to_flood(&self, stream: &Stream, onset: Bytes) -> bool {
+        let is_heavy = |it: &Stream| !it.conduct.is_store() && it.backlog() >= JOINING;
+        let all = || self.streams.iter().filter(|it| is_heavy(it)).map(Stream::backlog);
+        let is_pressing = || !is_light(stream.conduct.pressure(), self.speed());
+        self.due(stream) >= onset
+            || (is_heavy(stream) && is_pressing() && all().sum::<Bytes>() >= onset)
+    }
+
+    /// What is to be written of a file. Stores keep the target between them, since their pages are
+    /// often dirtied again.
     pub(super) fn due(&self, stream: &Stream) -> Bytes {
-        if !stream.conduct.is_scattered() {
+        if !stream.conduct.is_store() {
             return stream.backlog();
         }
-        let scattered = self.streams.iter().filter(|it| it.conduct.is_scattered());
-        let all: Bytes = scattered.map(Stream::backlog).sum();
+        let stores = self.streams.iter().filter(|it| it.conduct.is_store());
+        let all: Bytes = stores.map(Stream::backlog).sum();
         stream.backlog().scale((all - self.target()).0 as f64 / all.0.max(1) as f64)
     }
 

@@ -29,9 +29,9 @@ const HOLD_MAX: Duration = Duration::from_millis(800);
 const STANDSTILL: Duration = Duration::from_millis(500);
 /// No cap is lower, so a smaller backlog is no reason to ask for one.
 const ESCAPE_MIN: Bytes = Bytes::mib(32);
-/// Closed files pass the target on their way to being held, and scattered ones gain by merging.
+/// Closed files pass the target on their way to being held, and stores gain by merging.
 const ESCAPE_TARGETS_CLOSED: f64 = 2.0;
-const ESCAPE_TARGETS_SCATTERED: f64 = 8.0;
+const ESCAPE_TARGETS_STORES: f64 = 8.0;
 const ALARM_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Driver<'_> {
@@ -39,7 +39,7 @@ impl Driver<'_> {
     pub(super) fn backlogs(&self) -> Vec<Observation> {
         let locked = Backlog { has_open_file: true, holds: Holds::Lock, ..Backlog::default() };
         let streams = self.streams.iter().filter(|it| it.is_flood).map(|stream| {
-            let is_scattered = stream.conduct.is_scattered();
+            let is_scattered = stream.conduct.is_store();
             (stream.job, Backlog { queued: self.due(stream), is_scattered, ..locked })
         });
         let batches = self.batches.iter().filter(|it| it.is_flood).map(|batch| {
@@ -148,12 +148,12 @@ impl Driver<'_> {
             .map(Stream::backlog);
         let closed =
             self.batches.iter().filter(|it| it.is_flood && !it.has_holds()).map(Batch::backlog);
-        let scattered =
-            self.streams.iter().filter(|it| it.conduct.is_scattered() && it.conduct.is_pressing());
+        let stores =
+            self.streams.iter().filter(|it| it.conduct.is_store() && it.conduct.is_pressing());
         let bound = target.max(ESCAPE_MIN);
         loose.sum::<Bytes>() > bound
             || closed.sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_CLOSED)
-            || scattered.map(Stream::backlog).sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_SCATTERED)
+            || stores.map(Stream::backlog).sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_STORES)
     }
 
     /// Asks guard for the backstop.

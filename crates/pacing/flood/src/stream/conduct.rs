@@ -28,6 +28,8 @@ const TELLING: Bytes = Bytes::kib(256);
 const SYNC_MEMORY: Duration = Duration::from_secs(10);
 /// A rewriter is left to run if its whole file is at most this many backlog targets.
 const REWRITE_TARGETS: f64 = 8.0;
+/// A new file that has had this much dirty, or half of itself, is being filled. No log gets so far.
+const FILLING: Bytes = Bytes::mib(8);
 /// A writer that dirties less than this share of the disk's speed is light.
 const LIGHT_SHARE: f64 = 0.25;
 
@@ -53,8 +55,9 @@ pub enum Verdict {
     Victim,
     /// It is written over and over, so holding it would only write what is about to be replaced.
     Rewritten,
-    /// It is written here and there, as a database's or a virtual machine's is.
-    Scattered,
+    /// It is written here and there, or in place by somebody who reads it too. So are the files of
+    /// databases and virtual machines, whose commits would wait for a hold.
+    Store,
 }
 
 /// Whether a writer that dirties at `pressure` is no match for a disk of this `speed`.
@@ -78,6 +81,13 @@ pub struct Conduct {
     /// `None` before the first look.
     size: Option<u64>,
     size_max: Bytes,
+    /// Whether its writer has opened it for reading too.
+    is_read: bool,
+    is_new: bool,
+    is_being_filled: bool,
+    /// Since the first look: how much longer it has become, and how much has been dirtied.
+    grown: Bytes,
+    dirtied: Bytes,
     /// Where the backlog starts, or the sweep of a scattered file goes on.
     cursor: u64,
     backlog: Bytes,
@@ -94,18 +104,22 @@ pub struct Conduct {
 }
 
 impl Conduct {
+    pub fn new(is_read: bool) -> Self {
+        Self { is_read, ..Self::default() }
+    }
+
     pub fn backlog(&self) -> Bytes {
         self.backlog
     }
 
     /// Where the backlog starts and how large it is, if the file was closed with this `size`.
-    /// What is scattered is left to whoever else has it open, or to the kernel.
+    /// What was written in place in a store is left to whoever else has it open, or to the kernel.
     pub fn left_at(&self, size: u64) -> (u64, Bytes) {
         let unseen = Bytes(size) - Bytes(self.size.unwrap_or(0));
         match self.layout {
+            _ if self.is_store() => (self.size.unwrap_or(0) / BLOCK * BLOCK, unseen),
             Layout::Run => (self.cursor, self.backlog + unseen),
-            Layout::Runs => (0, self.backlog + unseen),
-            Layout::Scattered => (0, Bytes::ZERO),
+            _ => (0, self.backlog + unseen),
         }
     }
 
@@ -115,6 +129,12 @@ impl Conduct {
 
     pub fn is_scattered(&self) -> bool {
         self.layout == Layout::Scattered
+    }
+
+    /// See [`Verdict::Store`].
+    pub fn is_store(&self) -> bool {
+        let is_appended = self.grown > self.dirtied.scale(0.5);
+        self.is_scattered() || (self.is_read && !is_appended && !self.is_being_filled)
     }
 
     /// Whether it is dirtied so fast that it should be counted soon, even if it is scattered.
@@ -133,8 +153,8 @@ impl Conduct {
         let is_synced =
             self.syncs[0].is_some_and(|at| now < at + SYNC_MEMORY) && self.backlog < target;
         let is_rewritten = self.sent + self.backlog > self.size_max.scale(1.05) + Bytes(FOLIO_MAX);
-        if self.is_scattered() {
-            Verdict::Scattered
+        if self.is_store() {
+            Verdict::Store
         } else if is_rewritten && self.size_max <= target.scale(REWRITE_TARGETS) {
             Verdict::Rewritten
         } else if is_synced || is_light(self.pressure(), speed) {
@@ -151,11 +171,22 @@ impl Conduct {
         if size_before > self.size {
             (self.cursor, self.backlog, self.written) = Default::default();
         }
+        // An offset that has not moved leaves a guess nothing to go by.
+        let is_sure = count.is_some() || look.position > Some(0);
         let before = match count {
             Some(count) => self.count(look, count),
             None => self.guess(look, size_before),
         };
         let added = self.backlog - before;
+        match size_before {
+            Some(size) => {
+                self.grown += Bytes(look.size) - Bytes(size);
+                self.dirtied += added;
+            }
+            None => self.is_new = look.unheld.is_some(),
+        }
+        self.is_being_filled |=
+            self.is_new && is_sure && self.backlog >= FILLING.min(Bytes(look.size / 2));
         if let Some(unheld) = look.unheld.filter(|time| !time.is_zero()) {
             self.pressure.record(added, unheld);
         }

@@ -93,7 +93,7 @@ fn a_file_that_is_synced_often_is_a_victim_until_it_floods() {
 fn pages_here_and_there_are_scattered_and_are_all_found() {
     let mut file = Model::new(400 * MIB, true);
     (0..1000).map(|n| n * 7919 % 51_200 * 8192).for_each(|at| file.write(at..at + 8192));
-    assert_eq!(file.look(Some(5)), Verdict::Scattered);
+    assert_eq!(file.look(Some(5)), Verdict::Store);
     file.drain();
     assert!(file.dirty.is_empty());
 }
@@ -112,7 +112,7 @@ fn a_rewriter_runs_free_unless_its_file_is_too_large_to_keep() {
 
 #[test]
 fn a_few_fast_runs_are_held_and_a_table_that_is_slowly_all_dirtied_is_not() {
-    for (step_ms, verdict) in [(10, Verdict::Hold), (2000, Verdict::Scattered)] {
+    for (step_ms, verdict) in [(10, Verdict::Hold), (2000, Verdict::Store)] {
         let mut file = Model::new(400 * MIB, true);
         let verdicts = [0, 4, 8].map(|at| {
             (0..4)
@@ -124,4 +124,26 @@ fn a_few_fast_runs_are_held_and_a_table_that_is_slowly_all_dirtied_is_not() {
         file.drain();
         assert!(file.dirty.is_empty());
     }
+}
+
+#[test]
+fn what_is_read_too_is_held_only_while_it_is_made_or_grows() {
+    use Verdict::{Hold, Store};
+    let verdict = |is_read, age_ms, start: u64, step_mib: u64| {
+        let mut file = Model::new(64 * MIB, true);
+        file.conduct = Conduct::new(is_read);
+        [age_ms, Some(5), Some(5)]
+            .into_iter()
+            .zip(0..)
+            .map(|(after, step)| {
+                file.write((start + step * step_mib) * MIB..(start + (step + 1) * step_mib) * MIB);
+                file.look(after)
+            })
+            .fold(Hold, |_, last| last)
+    };
+    assert_eq!(verdict(true, None, 0, 8), Store, "a table under VACUUM");
+    assert_eq!(verdict(true, Some(5), 0, 2), Store, "a new log, in large folios");
+    assert_eq!(verdict(true, Some(5), 0, 8), Hold, "a download that set its size first");
+    assert_eq!(verdict(true, None, 64, 8), Hold, "an archive that is added to");
+    assert_eq!(verdict(false, None, 0, 8), Hold, "an image that is written over");
 }
