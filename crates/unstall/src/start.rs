@@ -4,6 +4,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 pub const HELP: &str = "\
 Where to start:
+  sudo unstall guard                             # no writer should stall this machine
   unstall run -- cp big.iso /media/stick/        # a copy to a slow stick freezes the desktop
   unstall drain /media/stick                     # how long until I can unplug it?
   unstall watch                                  # the machine stalls now

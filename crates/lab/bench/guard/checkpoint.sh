@@ -5,7 +5,7 @@
 # Each arm starts from a new database, which is larger than the buffers, in the middle of a cycle
 # and with no backlog. After DURATION seconds of load comes a CHECKPOINT. The load goes on until that
 # ends, and the rate covers all of it, so that putting writes off gains an arm nothing.
-# SCALE and SPEED (the disk's) can be set too.
+# The load runs flat out, or at RATE transactions a second. SCALE and SPEED (the disk's) can be set too.
 set -euo pipefail
 bench=$(dirname "$(realpath "$0")")/..
 # shellcheck source=crates/lab/bench/lab-disk.sh
@@ -48,7 +48,7 @@ for arm in "${arms[@]}"; do
     *) fail "no such arm: $arm" ;;
     esac
 
-    start_load -f update.sql -M prepared
+    start_load -f update.sql -M prepared ${RATE:+-R "$RATE"}
     transaction_rate cycle
     stop_load
     grep 'checkpoint complete' "$log" >&2 || fail "the server logged no checkpoint"

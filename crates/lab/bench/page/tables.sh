@@ -167,10 +167,17 @@ table_guard_share() {
         pick Beside=Arm Transactions/s 'Database keeps' 'Copy, MiB/s' 'Copy keeps'
 }
 
-table_guard_checkpoint() {
+checkpoint() {
     in_turn stock guard | xargs lab disk flat -- "$bench/guard/checkpoint.sh" "$UNSTALL_BIN" |
         medians 1 | relative 'Longest sync, s' stock 'Sync, × stock' |
         relative Transactions/s stock 'Rate, × stock' | relative 'VACUUM, s' stock 'VACUUM, × stock'
+}
+
+table_guard_checkpoint() {
+    {
+        RATE=200 DURATION=20 checkpoint | label Load '200 a second, for 20 s'
+        checkpoint | label Load 'flat out, for 7 s'
+    } | merge
 }
 
 # harm JOB DISK...

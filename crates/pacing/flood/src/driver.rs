@@ -65,6 +65,8 @@ pub struct Driver<'a> {
     writers: Writers,
     surveys: Credit,
     surveyed_at: Instant,
+    /// When a file that is no store last became a flood.
+    flooded_at: Option<Instant>,
     recounts: Budget,
     streams: Vec<Stream>,
     batches: Vec<Batch>,
@@ -119,6 +121,7 @@ impl<'a> Driver<'a> {
             writers: Writers::new(root.clone(), exemptions),
             surveys: Credit::new(finding::SURVEY_CPU_PARTS, now),
             surveyed_at: now,
+            flooded_at: None,
             recounts: Budget::default(),
             streams: Vec::new(),
             batches: Vec::new(),
@@ -340,7 +343,8 @@ impl<'a> Driver<'a> {
             };
         let (expected, overslept) = (self.controller.time_for(bytes), self.overslept);
         self.overslept = overslept.saturating_add(1);
-        let window = Window { job, content, bytes, expected, began, before, overslept };
+        let after = self.read_counters();
+        let window = Window { job, content, bytes, expected, began, before, after, overslept };
         let look_at = window.next_look(Instant::now());
         Some(Phase::Writing(window, look_at))
     }

@@ -44,6 +44,8 @@ const SLIPS_MAX: u32 = 4;
 /// How long one hold lasts. A delete of the file, and on XFS a read, may have to wait that long.
 const HOLD_LENGTH_MIN: Duration = Duration::from_millis(50);
 const HOLD_LENGTH_MAX: Duration = Duration::from_millis(800);
+/// One that takes less than this share off the backlog is followed by a longer one.
+const HOLD_GAIN_MIN: f64 = 0.25;
 /// In any case it is followed by the next this long before its deadline.
 const RELIEF: Duration = Duration::from_millis(100);
 /// The kernel's own writers keep a mount busy for longer than this after their last write.
@@ -184,11 +186,13 @@ impl Stream {
         fs::read_link(descriptor.link(root)).ok()
     }
 
-    /// When the next look is due. A scattered file is left to the driver's recounts, unless it is pressing.
+    /// When the next look is due. A scattered store is left to the driver's recounts.
     pub fn next_look(&self, now: Instant) -> Option<Instant> {
         let parts = if self.hold.is_some() { HELD_LOOK_CPU_PARTS } else { LOOK_CPU_PARTS };
-        let due = || now + self.looks.wait(parts, self.interval);
-        (!self.is_gone && (!self.conduct.is_scattered() || self.conduct.is_pressing())).then(due)
+        let is_settled = self.conduct.is_settled();
+        let due =
+            || now + self.looks.wait(parts, if is_settled { LOOK_MAX } else { self.interval });
+        (!(self.is_gone || is_settled && self.conduct.is_scattered())).then(due)
     }
 
     /// Notes that its writer has been at work, which may have been on this file.
@@ -305,21 +309,24 @@ impl Stream {
     pub fn release(&mut self) {
         if self.hold.take().is_some() {
             (self.interval, self.unheld_since) = (LOOK_MIN, Some(Instant::now()));
+            if self.armed.0.elapsed() < self.hold_length / 4 {
+                self.hold_length = (self.hold_length / 2).max(HOLD_LENGTH_MIN);
+            }
         }
     }
 
     /// Makes its writer wait until `deadline` at most, if that can be done safely.
     ///
     /// A long hold is followed by another, which queues up behind the writer and anybody else who
-    /// waits for the lock. So each gets one call through. If the writer's calls are so large that it
-    /// gains by that, the holds get longer.
+    /// waits for the lock. So each gets one call through. If those calls are so large, or the
+    /// writers so many, that the backlog hardly falls, the holds get longer.
     pub fn hold(&mut self, around: &Surroundings, deadline: Instant) -> Option<()> {
         let (now, (armed_at, backlog)) = (Instant::now(), self.armed);
         if let Some(hold) = &self.hold {
             if now < armed_at + self.hold_length && hold.deadline >= deadline.min(now + RELIEF) {
                 return Some(());
             }
-            if self.backlog() > backlog {
+            if self.backlog() > backlog.scale(1.0 - HOLD_GAIN_MIN) {
                 self.hold_length = (self.hold_length * 2).min(HOLD_LENGTH_MAX);
             }
         }

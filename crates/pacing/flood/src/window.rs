@@ -47,7 +47,9 @@ pub struct Window {
     pub bytes: Bytes,
     pub expected: Duration,
     pub began: Instant,
+    /// The disk's counters before it was sent, and just after.
     pub before: Counters,
+    pub after: Counters,
     /// How many in a row before it were over at the first look.
     pub overslept: u8,
 }
@@ -70,13 +72,23 @@ impl Window {
         let is_idle = counters.in_flight == 0;
         match self.content {
             Content::Turn => (is_idle && age >= CLIENT_TIME) || age >= TURN_MAX,
-            _ if taken >= self.bytes || (is_idle && age >= SUBMIT_TIME) => true,
+            _ if is_idle && (taken >= self.bytes || age >= SUBMIT_TIME) => true,
+            _ if self.is_counted_early() => {
+                let begun = |it: Counters| it.reads + it.writes;
+                begun(counters).saturating_sub(counters.in_flight) >= begun(self.after)
+            }
+            _ if taken >= self.bytes => true,
             // A disk that finishes nothing is given nothing more.
             _ => {
                 (taken > Bytes::ZERO || counters.reads != self.before.reads)
                     && age >= self.expected * GUESS_WAIT_WINDOWS + POLL_MAX
             }
         }
+    }
+
+    /// Before Linux 6.3, md and device mapper count a request when it begins.
+    fn is_counted_early(&self) -> bool {
+        self.after.in_flight > 0 && self.taken(self.after) >= self.bytes.scale(0.5)
     }
 
     pub fn taken(&self, counters: Counters) -> Bytes {
@@ -109,8 +121,9 @@ mod tests {
         let is_done = |content, age_ms, kib, in_flight| {
             let (bytes, expected, before) =
                 (Bytes::kib(256), Duration::from_millis(7), Counters::default());
+            let (job, after) = (JobId(0), before);
             let window =
-                Window { job: JobId(0), content, bytes, expected, began, before, overslept: 0 };
+                Window { job, content, bytes, expected, began, before, after, overslept: 0 };
             let counters = Counters { written: Bytes::kib(kib), in_flight, ..before };
             window.seems_done(began + Duration::from_millis(age_ms), counters)
         };
@@ -120,5 +133,18 @@ mod tests {
         assert!(!is_done(Content::Files, 60_000, 0, 1), "a dead disk");
         assert!(is_done(Content::Turn, 5, 0, 0), "a turn that is not used");
         assert!(is_done(Content::Turn, 250, 9999, 9));
+    }
+
+    #[test]
+    fn where_requests_count_as_they_begin_it_ends_when_as_many_have_ended() {
+        let (began, bytes, before) = (Instant::now(), Bytes::kib(256), Counters::default());
+        let after = Counters { writes: 2, written: bytes, in_flight: 2, ..before };
+        let (job, content, expected) = (JobId(0), Content::Files, Duration::from_millis(7));
+        let window = Window { job, content, bytes, expected, began, before, after, overslept: 0 };
+        let is_done = |writes, in_flight| {
+            window.seems_done(began + expected, Counters { writes, in_flight, ..after })
+        };
+        assert!(!is_done(2, 2) && !is_done(3, 2));
+        assert!(is_done(3, 1) && is_done(2, 0));
     }
 }

@@ -23,6 +23,8 @@ const ONSET: Bytes = Bytes::mib(4);
 const ONSET_TIME: Duration = Duration::from_millis(50);
 /// Once it has begun, each further file of its writers joins it at this much.
 const JOINING: Bytes = Bytes::kib(512);
+/// Stores keep this share of the target between them, since their pages are often dirtied again.
+const STORES_KEEP: f64 = 0.125;
 /// Open files and batches that are followed at once. The rest is left to the backstop.
 const STREAMS_MAX: usize = 128;
 const BATCHES_MAX: usize = 64;
@@ -37,6 +39,8 @@ const VISIT_GAP: Duration = Duration::from_millis(250);
 pub const SURVEY_CPU_PARTS: u32 = 100;
 /// It is done at most this often.
 const SURVEY_INTERVAL: Duration = Duration::from_micros(400);
+/// Writers often start together, so it is not rationed for this long after one is found.
+const SURVEY_RUSH: Duration = Duration::from_millis(300);
 /// What it costs to wake up for that.
 const WAKING: Duration = Duration::from_micros(40);
 /// Counting whole files takes one part in this many of a core, at most this often.
@@ -51,7 +55,9 @@ impl Driver<'_> {
         let now = Instant::now();
         let wait = (self.surveyed_at + SURVEY_INTERVAL).saturating_duration_since(now);
         // A flood that has closed a file may be moving on to its next.
-        let is_urgent = self.batches.iter().any(|batch| self.floods.has(batch.writer.group));
+        let mut filled = self.batches.iter().filter(|batch| batch.is_flood || batch.len() > 0);
+        let is_urgent = filled.any(|batch| self.floods.has(batch.writer.group))
+            || self.flooded_at.is_some_and(|at| now < at + SURVEY_RUSH);
         if is_urgent { wait } else { wait.max(self.surveys.wait(now)) }
     }
 
@@ -226,6 +232,9 @@ impl Driver<'_> {
                 let stream = &mut self.streams[at];
                 stream.is_flood = true;
                 stream.prime(&around);
+                if !stream.conduct.is_store() {
+                    self.flooded_at = Some(now);
+                }
                 self.floods.begin(&self.root, now, &stream.writer);
                 self.floods
                     .add_file(stream.writer.group, stream.writer.pid, || stream.name(&self.root));
@@ -242,15 +251,16 @@ impl Driver<'_> {
             || (is_heavy(stream) && is_pressing() && all().sum::<Bytes>() >= onset)
     }
 
-    /// What is to be written of a file. Stores keep the target between them, since their pages are
-    /// often dirtied again.
+    /// What is to be written of a file.
     pub(super) fn due(&self, stream: &Stream) -> Bytes {
         if !stream.conduct.is_store() {
             return stream.backlog();
         }
         let stores = self.streams.iter().filter(|it| it.conduct.is_store());
         let all: Bytes = stores.map(Stream::backlog).sum();
-        stream.backlog().scale((all - self.target()).0 as f64 / all.0.max(1) as f64)
+        stream
+            .backlog()
+            .scale((all - self.target().scale(STORES_KEEP)).0 as f64 / all.0.max(1) as f64)
     }
 
     /// Weighs the files that have been closed, and notes the batches that have become floods.

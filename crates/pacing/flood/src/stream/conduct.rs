@@ -137,6 +137,12 @@ impl Conduct {
         self.is_scattered() || (self.is_read && !is_appended && !self.is_being_filled)
     }
 
+    /// Whether it has shown itself to be a store, so that a close watch would only cost time.
+    pub fn is_settled(&self) -> bool {
+        let is_in_place = self.is_read && !self.is_being_filled && self.dirtied > TELLING;
+        self.is_store() && (is_in_place || (self.is_scattered() && !self.is_pressing()))
+    }
+
     /// Whether it is dirtied so fast that it should be counted soon, even if it is scattered.
     pub fn is_pressing(&self) -> bool {
         self.pressure() >= RUNS_PRESSURE_MIN
