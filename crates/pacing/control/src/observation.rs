@@ -23,7 +23,7 @@ pub enum Observation {
         /// Whether the device has had nothing to do since the last look.
         is_quiet: bool,
     },
-    /// Somebody else has used the device, outside any window.
+    /// Somebody else has used the device.
     Neighbour,
     /// What an NFS server has been sent and has not answered, if the kernel can tell.
     Unanswered(Option<Bytes>),

@@ -212,9 +212,6 @@ impl Windows {
         self.review_hold(ordered, jobs);
         self.sees_neighbours = written.neighbours.is_some();
         if let Some(neighbours) = written.neighbours.filter(|_| !ordered.is_chasing) {
-            if neighbours.is_waiting || neighbours.was_served {
-                self.company.saw(now);
-            }
             let Backlog { holds, is_scattered, .. } = jobs.get(window.job).backlog;
             let is_spare = holds == Holds::Lock && is_scattered;
             self.pauses.after_window(now, (planned, written.time), neighbours, is_spare);

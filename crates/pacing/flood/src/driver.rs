@@ -25,6 +25,7 @@ use crate::credit::Credit;
 use crate::events::Handle;
 use crate::floods::{Floods, QUIET};
 use crate::pacer::{Mailbox, Services, wait_for};
+use crate::regulars::Regulars;
 use crate::stream::{Stream, Surroundings, Verdict};
 use crate::turns::Turns;
 use crate::volumes::Volumes;
@@ -74,6 +75,7 @@ pub struct Driver<'a> {
     dirty_low: Option<(Bytes, Instant)>,
     /// Who has needed each folder without flooding, and when. `None` is a writer that is spared.
     visits: HashMap<Handle, (Option<Group>, Instant)>,
+    regulars: Regulars,
     floods: Floods,
     turns: io::Result<Turns>,
     admitted_at: Instant,
@@ -127,6 +129,7 @@ impl<'a> Driver<'a> {
             batches: Vec::new(),
             dirty_low: None,
             visits: HashMap::new(),
+            regulars: Regulars::default(),
             floods: Floods::on(assignment.device.clone()),
             turns: Turns::at(assignment.disks.first().ok_or("it has no block device")?),
             admitted_at: now,
@@ -379,7 +382,18 @@ impl<'a> Driver<'a> {
             // A client could make the disk look as slow as it likes.
             written.amount = Amount::Failed;
         }
+        if written.neighbours.is_some_and(|it| it.is_waiting || it.was_served) {
+            self.note_other_requests(now, window.before);
+        }
         self.observe(Observation::Written(written));
+    }
+
+    /// Notes that the disk has done more than its windows since its counters were `before`.
+    fn note_other_requests(&mut self, now: Instant, before: Counters) {
+        let is_deaf = self.volumes.iter().any(|volume| volume.events.is_err());
+        if is_deaf || self.counters.0.reads != before.reads || self.regulars.are_present(now) {
+            self.observe(Observation::Neighbour);
+        }
     }
 
     fn tidy(&mut self, now: Instant) {
@@ -387,7 +401,7 @@ impl<'a> Driver<'a> {
         if matches!(self.phase, Phase::Idle) {
             let (before, counters) = (self.counters.0, self.read_counters());
             if counters != before {
-                self.observe(Observation::Neighbour);
+                self.note_other_requests(now, before);
             }
         }
         if let (Err(_), Some(disk)) = (&self.turns, self.assignment.disks.first()) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use unstall_control::Written;
+use unstall_core::{Bytes, Rate};
 use unstall_host::Root;
 
 use crate::writers::{Group, Identity};
@@ -12,6 +13,8 @@ use crate::{DiskReport, Flood, Totals};
 
 /// A flood is over when nothing of it has been written for this long.
 pub const QUIET: Duration = Duration::from_secs(2);
+/// A disk that is used to less than this share of its speed has time to spare.
+const EASY_SHARE: f64 = 0.7;
 /// Floods that have ended wait here for guard to ask.
 const ENDED_MAX: usize = 256;
 
@@ -19,6 +22,8 @@ const ENDED_MAX: usize = 256;
 struct Open {
     record: Flood,
     began: Instant,
+    /// What the disk had written by then.
+    written_before: Bytes,
     active_at: Instant,
 }
 
@@ -45,7 +50,7 @@ impl Floods {
     }
 
     /// Notes that `writer` floods, unless that is known of its group.
-    pub fn begin(&mut self, root: &Root, now: Instant, writer: &Identity) {
+    pub fn begin(&mut self, root: &Root, now: Instant, writer: &Identity, written_before: Bytes) {
         self.open.entry(writer.group).or_insert_with(|| {
             self.totals.floods += 1;
             let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -59,7 +64,7 @@ impl Floods {
                 program: writer.name.clone(),
                 ..Flood::default()
             };
-            Open { record, began: now, active_at: now }
+            Open { record, began: now, written_before, active_at: now }
         });
     }
 
@@ -91,6 +96,15 @@ impl Floods {
         }
     }
 
+    /// Whether a disk of this `speed` has had time to spare while `group` ran free. `accepted` is
+    /// all that the disk has ever written, with the group's backlog.
+    pub fn is_easy(&self, now: Instant, group: Group, accepted: Bytes, speed: Rate) -> bool {
+        self.open.get(&group).is_some_and(|Open { record, began, written_before, .. }| {
+            let free = (now - *began).saturating_sub(record.held);
+            accepted - *written_before < speed.over(free).scale(EASY_SHARE)
+        })
+    }
+
     /// Ends each that `is_over`, going by its group and the end of its last window.
     pub fn end(&mut self, is_over: impl Fn(Group, Instant) -> bool) {
         for (_, open) in self.open.extract_if(|group, open| is_over(*group, open.active_at)) {
@@ -111,5 +125,22 @@ impl Floods {
 impl Open {
     fn so_far(&self) -> Flood {
         Flood { length: self.active_at - self.began, ..self.record.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_is_easy_if_the_disk_had_time_to_spare_while_it_ran_free() {
+        let (mut floods, group, start) = (Floods::default(), Group::Gone, Instant::now());
+        let writer = Identity { pid: 0, name: None, group, is_spared: false };
+        floods.begin(&Root::live(), start, &writer, Bytes::mib(1000));
+        let (later, speed) = (start + Duration::from_secs(2), Rate::mib_per_s(40));
+        assert!(floods.is_easy(later, group, Bytes::mib(1040), speed));
+        assert!(!floods.is_easy(later, group, Bytes::mib(1075), speed));
+        floods.add_held(group, Duration::from_secs(1));
+        assert!(!floods.is_easy(later, group, Bytes::mib(1040), speed));
     }
 }

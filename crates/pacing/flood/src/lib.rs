@@ -16,6 +16,7 @@ mod hold;
 mod leases;
 mod orders;
 mod pacer;
+mod regulars;
 mod report;
 mod scanner;
 mod stream;

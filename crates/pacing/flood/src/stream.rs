@@ -235,8 +235,9 @@ impl Stream {
         if is_first {
             // Older kernels count an overlay's own pages, of which there are none.
             let last = file::cachestat(&*file, size.saturating_sub(FOLIO_MAX)..size);
-            self.is_counted =
-                last.is_ok_and(|it| self.storage != Storage::Overlay || it.cached > Bytes::ZERO);
+            let is_blank = last.ok().map(|it| it.cached == Bytes::ZERO);
+            self.is_counted = is_blank.is_some_and(|it| self.storage != Storage::Overlay || !it);
+            self.conduct.has_blank_end = self.is_counted && is_blank == Some(true);
             unheld = age(&file).filter(|&age| age < NEW).map(|age| age.max(LOOK_MIN));
         }
         let is_thorough = is_thorough || is_first || self.conduct.is_scattered();
@@ -332,13 +333,13 @@ impl Stream {
         }
         self.armed = (now, self.backlog());
         let Reach::Descriptor(descriptor) = self.reach else { return None };
-        self.conduct.written_blocks().next()?;
+        self.conduct.clean_blocks().next()?;
         let ((file, _), keeper) = (self.open(around)?, around.services.keeper);
         let is_clean = |&block: &u64| {
             let pages = || file::cachestat(&*file, block..block + BLOCK);
             !self.is_counted || pages().is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
         };
-        let clean_at = self.conduct.written_blocks().find(is_clean)?;
+        let clean_at = self.conduct.clean_blocks().find(is_clean)?;
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }

@@ -42,6 +42,8 @@ pub struct Volume {
     anchor: Option<(PathBuf, Place)>,
     /// The mount that the last anchor was on, if it is one of guard's own.
     anchored: Option<Mount>,
+    /// Whether it has only one mount, or an anchor has shown which is in use.
+    pub is_way_known: bool,
     searches: Budget,
 }
 
@@ -53,6 +55,7 @@ impl Volume {
             events: open_top(mount).and_then(|top| Events::of(&top)),
             anchor: None,
             anchored: None,
+            is_way_known: mounts.len() == 1,
             searches: Budget::default(),
         };
         let mut attempts = mounts.iter().map(attempt);
@@ -151,6 +154,8 @@ impl Volumes {
         };
         self.all.retain_mut(|volume| {
             volume.anchored.take_if(|mount| !ours.contains(&&*mount));
+            volume.is_way_known =
+                ours.iter().filter(|it| it.device == volume.mount.device).count() == 1;
             ours.contains(&&volume.mount)
                 && volume.events.as_ref().map_or_else(is_final, Events::is_attached)
         });
@@ -258,7 +263,7 @@ impl Volumes {
         let mount = mount.filter(|mount| mount.device == device).cloned();
         let Some(volume) = self.get_mut(device) else { return false };
         if anchor.is_some() {
-            volume.anchored = mount;
+            (volume.anchored, volume.is_way_known) = (mount, true);
         }
         (volume.anchor, volume.searches) = (anchor, searches);
         volume.anchor.is_some()

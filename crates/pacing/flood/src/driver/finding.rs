@@ -55,8 +55,10 @@ impl Driver<'_> {
         let now = Instant::now();
         let wait = (self.surveyed_at + SURVEY_INTERVAL).saturating_duration_since(now);
         // A flood that has closed a file may be moving on to its next.
-        let mut filled = self.batches.iter().filter(|batch| batch.is_flood || batch.len() > 0);
-        let is_urgent = filled.any(|batch| self.floods.has(batch.writer.group))
+        let mut bulk = self.streams.iter().filter(|it| it.is_flood && !it.conduct.is_store());
+        let is_urgent = self.batches.iter().any(|batch| batch.is_flood)
+            || bulk
+                .any(|it| self.batches.iter().any(|batch| batch.writer.group == it.writer.group))
             || self.flooded_at.is_some_and(|at| now < at + SURVEY_RUSH);
         if is_urgent { wait } else { wait.max(self.surveys.wait(now)) }
     }
@@ -120,6 +122,9 @@ impl Driver<'_> {
         }
         if event.is_overflow() || (event.has_opened() && event.pid != std::process::id()) {
             self.batches.iter_mut().for_each(|batch| batch.opened(now, event.file.as_ref()));
+        }
+        if let Some(file) = event.file.as_ref().filter(|_| event.has_written()) {
+            self.regulars.note(now, file);
         }
         let writer =
             event.has_written().then(|| self.writers.note(now, event.pid, event.has_created()));
@@ -235,7 +240,7 @@ impl Driver<'_> {
                 if !stream.conduct.is_store() {
                     self.flooded_at = Some(now);
                 }
-                self.floods.begin(&self.root, now, &stream.writer);
+                self.floods.begin(&self.root, now, &stream.writer, self.counters.0.written);
                 self.floods
                     .add_file(stream.writer.group, stream.writer.pid, || stream.name(&self.root));
             }
@@ -279,7 +284,8 @@ impl Driver<'_> {
             };
             batch.is_reachable = is_wanted
                 && (self.volumes.find_anchor(batch.volume, || self.writers.recent())
-                    || batch.is_at_work(&self.root));
+                    || (self.volumes.get(batch.volume).is_some_and(|it| it.is_way_known)
+                        && batch.is_at_work(&self.root)));
             let begins = |batch: &Batch| !batch.is_flood && batch.backlog() >= onset;
             let Some(volume) = self.volumes.get_mut(batch.volume).filter(|_| batch.is_reachable)
             else {
@@ -296,7 +302,7 @@ impl Driver<'_> {
             if begins(batch) && volume.events.as_mut().is_ok_and(|it| it.hear_opens(&top).is_ok()) {
                 batch.is_flood = true;
                 batch.opened(Instant::now(), None);
-                self.floods.begin(&self.root, now, &batch.writer);
+                self.floods.begin(&self.root, now, &batch.writer, self.counters.0.written);
             }
         }
     }

@@ -57,9 +57,19 @@ impl Driver<'_> {
             .collect()
     }
 
-    /// Whether the writers of `job` should wait, given whether they do.
-    fn is_over_limit(&self, job: JobId, is_held: bool) -> bool {
+    /// Whether the writers of `job` should wait, given whether they do. A group that the disk keeps up
+    /// with on the whole, as a build, is let off its bursts up to the target.
+    fn is_over_limit(&self, job: JobId, group: Group, is_held: bool) -> bool {
         let limit = self.controller.limit(self.clock(), job);
+        let streams =
+            self.streams.iter().filter(|it| it.writer.group == group).map(Stream::backlog);
+        let batches = self.batches.iter().filter(|it| it.writer.group == group).map(Batch::backlog);
+        let all: Bytes = streams.chain(batches).sum();
+        let accepted = self.counters.0.written + all;
+        if all < self.target() && self.floods.is_easy(Instant::now(), group, accepted, self.speed())
+        {
+            return false;
+        }
         let window = self.controller.window();
         let low = window.scale(RELEASE_WINDOWS).max(limit.allowed - window.scale(SLACK_WINDOWS));
         limit.backlog > if is_held { low } else { limit.allowed }
@@ -96,7 +106,7 @@ impl Driver<'_> {
                 && stream.is_flood
                 && !stream.has_slipped()
                 && stream.conduct.verdict(now, speed, target) == Verdict::Hold
-                && self.is_over_limit(stream.job, is_held);
+                && self.is_over_limit(stream.job, stream.writer.group, is_held);
             if is_held && stream.has_slipped() {
                 self.note_slip(at);
             }
@@ -118,7 +128,7 @@ impl Driver<'_> {
                 && batch.is_reachable
                 && !batch.is_synced_by_writer()
                 && !is_light(batch.pressure.get().unwrap_or_default(), speed)
-                && self.is_over_limit(batch.job, is_held);
+                && self.is_over_limit(batch.job, group, is_held);
             match volume.filter(|volume| should_hold && volume.has_folder_locks()) {
                 Some(volume) => {
                     let is_visitor = |(visitor, _): &(Option<_>, _)| {

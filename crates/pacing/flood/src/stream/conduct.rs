@@ -30,6 +30,8 @@ const SYNC_MEMORY: Duration = Duration::from_secs(10);
 const REWRITE_TARGETS: f64 = 8.0;
 /// A new file that has had this much dirty, or half of itself, is being filled. No log gets so far.
 const FILLING: Bytes = Bytes::mib(8);
+/// The same for one whose size was set beforehand. A log is filled with zeros instead.
+const FILLING_BLANK: Bytes = Bytes::mib(1);
 /// A writer that dirties less than this share of the disk's speed is light.
 const LIGHT_SHARE: f64 = 0.25;
 
@@ -83,6 +85,8 @@ pub struct Conduct {
     size_max: Bytes,
     /// Whether its writer has opened it for reading too.
     is_read: bool,
+    /// Whether nothing of its end was in memory when it was found.
+    pub has_blank_end: bool,
     is_new: bool,
     is_being_filled: bool,
     /// Since the first look: how much longer it has become, and how much has been dirtied.
@@ -153,6 +157,14 @@ impl Conduct {
         self.written.into_iter().flatten()
     }
 
+    /// The same, and after them one that the writer has yet to reach.
+    pub fn clean_blocks(&self) -> impl Iterator<Item = u64> {
+        let last = self.size.unwrap_or(0).saturating_sub(BLOCK) / BLOCK * BLOCK;
+        let is_ahead =
+            self.layout == Layout::Run && self.cursor + self.backlog.0 + FOLIO_MAX < last;
+        self.written_blocks().chain((self.has_blank_end && is_ahead).then_some(last))
+    }
+
     /// On a disk of this `speed`, whose backlog should stay under `target`.
     pub fn verdict(&self, now: Instant, speed: Rate, target: Bytes) -> Verdict {
         // The kernel's flusher looks like a sync, so that excuse ends where the target does.
@@ -191,8 +203,9 @@ impl Conduct {
             }
             None => self.is_new = look.unheld.is_some(),
         }
+        let filling = if self.has_blank_end { FILLING_BLANK } else { FILLING };
         self.is_being_filled |=
-            self.is_new && is_sure && self.backlog >= FILLING.min(Bytes(look.size / 2));
+            self.is_new && is_sure && self.backlog >= filling.min(Bytes(look.size / 2));
         if let Some(unheld) = look.unheld.filter(|time| !time.is_zero()) {
             self.pressure.record(added, unheld);
         }

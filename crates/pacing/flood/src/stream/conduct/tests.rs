@@ -147,3 +147,15 @@ fn what_is_read_too_is_held_only_while_it_is_made_or_grows() {
     assert_eq!(verdict(true, None, 64, 8), Hold, "an archive that is added to");
     assert_eq!(verdict(false, None, 0, 8), Hold, "an image that is written over");
 }
+
+#[test]
+fn a_file_whose_size_was_set_first_can_be_held_before_any_of_it_is_written() {
+    let mut file = Model::new(16 * MIB, true);
+    file.conduct = Conduct { has_blank_end: true, ..Conduct::new(true) };
+    file.write(0..2 * MIB);
+    assert_eq!(file.look(Some(2)), Verdict::Hold);
+    assert_eq!(Vec::from_iter(file.conduct.clean_blocks()), [16 * MIB - BLOCK]);
+    file.write(2 * MIB..15 * MIB);
+    file.look(Some(10));
+    assert_eq!(file.conduct.clean_blocks().next(), None, "the writer is about to get there");
+}
