@@ -51,6 +51,18 @@ impl Disk {
         File::open(self.folder.join("stat")).ok().filter(|_| counts).map(Meter)
     }
 
+    /// The same for device mapper too, which counted whatever `iostats` said until Linux 6.5. That
+    /// release also brought `cachestat`.
+    #[doc(hidden)]
+    pub fn any_meter(&self) -> Option<Meter> {
+        self.meter().or_else(|| {
+            let stat = File::open(self.folder.join("stat")).ok()?;
+            let probe = crate::file::cachestat(&stat, 0..1);
+            let is_old = probe.is_err_and(|error| error.raw_os_error() == Some(libc::ENOSYS));
+            (is_old && self.folder.join("dm").exists()).then_some(Meter(stat))
+        })
+    }
+
     /// What is in it now. `None` for a device that software makes, such as a loop device: that is
     /// only taken down once nobody has it open.
     pub fn medium(&self) -> Option<Medium> {

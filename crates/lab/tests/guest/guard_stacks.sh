@@ -24,7 +24,8 @@ for stack; do
     fi
     eventually is_watching
     before=$(sectors_written vda)
-    dd if=/tmp/source of=$folder/copy bs=64K status=none
+    # Small blocks make it last long enough to be found where there are no events.
+    dd if=/tmp/source of=$folder/copy bs=1K status=none
     figure "${stack}_written" $((($(sectors_written vda) - before) * 512))
     sync
     is_on_disk $folder/copy

@@ -82,6 +82,7 @@ pub struct Driver<'a> {
     held_at: Instant,
     tidied_at: Instant,
     can_hold: bool,
+    has_watched: bool,
     alarmed_at: Option<Instant>,
     /// What has turned out not to work here.
     notes: Vec<String>,
@@ -95,7 +96,7 @@ impl<'a> Driver<'a> {
         services: Services,
     ) -> Result<Self, String> {
         let (root, now) = (Root::live(), Instant::now());
-        let meters = assignment.disks.iter().map(|name| Disk::named(&root, name)?.meter());
+        let meters = assignment.disks.iter().map(|name| Disk::named(&root, name)?.any_meter());
         let meters: Vec<_> =
             meters.collect::<Option<_>>().ok_or("it keeps no I/O statistics (queue/iostats)")?;
         let ceiling =
@@ -136,6 +137,7 @@ impl<'a> Driver<'a> {
             held_at: now,
             tidied_at: now,
             can_hold: no_hold.is_none(),
+            has_watched: false,
             alarmed_at: None,
             notes: Vec::from_iter(
                 no_hold.map(|error| format!("writers are not held: userfaultfd: {error}")),
@@ -448,7 +450,9 @@ impl<'a> Driver<'a> {
                 .map(|error| format!("`unstall run` cannot take turns: {error}")),
         );
         let is_watching = is_on && self.volumes.iter().next().is_some();
-        if is_on && !is_watching {
+        // One that has just been unmounted is about to be let go.
+        self.has_watched |= is_watching;
+        if is_on && !self.has_watched {
             notes.push("it has no file system whose write-back can be steered".into());
         }
         let mut report = lock(&self.mailbox.report);

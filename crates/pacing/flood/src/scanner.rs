@@ -23,8 +23,9 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const INTERVAL_ALONE: Duration = Duration::from_millis(100);
 /// Mounts that change all the time, as under containers, are read this often.
 const MOUNTS_INTERVAL: Duration = Duration::from_millis(20);
-/// Reading processes takes one part in this many of a core.
+/// Reading processes takes one part in this many of a core, and likewise.
 const CPU_PARTS: u32 = 200;
+const CPU_PARTS_ALONE: u32 = 20;
 
 pub fn start(drivers: &'static Drivers) -> io::Result<()> {
     let mounts = File::open("/proc/self/mountinfo")?;
@@ -37,12 +38,16 @@ fn run(drivers: &Drivers, mounts: &File) {
     let (mut accounts, mut budget) = (HashMap::new(), Budget::default());
     let (mut dirtied, mut looked_at) = (memory::dirtied(&root), Instant::now());
     loop {
-        let interval = if drivers.lack_events() { INTERVAL_ALONE } else { INTERVAL };
+        let (interval, parts) = if drivers.lack_events() {
+            (INTERVAL_ALONE, CPU_PARTS_ALONE)
+        } else {
+            (INTERVAL, CPU_PARTS)
+        };
         if wait_for([(mounts, PollFlags::PRI)], Some(interval)) {
             drivers.tell(|news| news.have_mounts_changed = true);
             thread::sleep(MOUNTS_INTERVAL);
         }
-        if looked_at.elapsed() < interval || !budget.is_due(CPU_PARTS, Duration::ZERO) {
+        if looked_at.elapsed() < interval || !budget.is_due(parts, Duration::ZERO) {
             continue;
         }
         looked_at = Instant::now();

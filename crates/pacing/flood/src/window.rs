@@ -72,6 +72,8 @@ impl Window {
         let is_idle = counters.in_flight == 0;
         match self.content {
             Content::Turn => (is_idle && age >= CLIENT_TIME) || age >= TURN_MAX,
+            // btrfs sends its data from other threads, which may have to wait for a core.
+            Content::Range(_) if is_idle && taken < self.bytes.scale(0.5) => age >= POLL_MAX,
             _ if is_idle && (taken >= self.bytes || age >= SUBMIT_TIME) => true,
             _ if self.is_counted_early() => {
                 let begun = |it: Counters| it.reads + it.writes;
@@ -130,6 +132,7 @@ mod tests {
         assert!(is_done(Content::Files, 7, 256, 1));
         assert!(is_done(Content::Files, 7, 0, 0), "it was clean");
         assert!(!is_done(Content::Files, 7, 8, 2));
+        assert!(!is_done(Content::Range(0..1), 7, 0, 0) && is_done(Content::Range(0..1), 20, 0, 0));
         assert!(!is_done(Content::Files, 60_000, 0, 1), "a dead disk");
         assert!(is_done(Content::Turn, 5, 0, 0), "a turn that is not used");
         assert!(is_done(Content::Turn, 250, 9999, 9));
