@@ -29,7 +29,7 @@ use crate::regulars::Regulars;
 use crate::stream::{Stream, Surroundings, Verdict};
 use crate::turns::Turns;
 use crate::volumes::Volumes;
-use crate::window::{Content, Window};
+use crate::window::{Content, Window, has_moved};
 use crate::writers::{Exemptions, Group, Writers};
 
 /// Assumed of a disk until a window has been timed.
@@ -257,9 +257,7 @@ impl<'a> Driver<'a> {
         };
         let now = self.meters.iter().filter_map(Meter::read).fold(Counters::default(), add);
         let (then, moved_at) = self.counters;
-        let has_moved = now.in_flight == 0
-            || then.in_flight == 0
-            || (now.reads, now.writes) != (then.reads, then.writes);
+        let has_moved = has_moved(then, now);
         self.counters = (now, if has_moved { Instant::now() } else { moved_at });
         now
     }

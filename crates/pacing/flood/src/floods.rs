@@ -15,6 +15,8 @@ use crate::{DiskReport, Flood, Totals};
 pub const QUIET: Duration = Duration::from_secs(2);
 /// A disk that is used to less than this share of its speed has time to spare.
 const EASY_SHARE: f64 = 0.7;
+/// That is judged over no more than this of a flood's running free.
+const STRETCH_MAX: Duration = Duration::from_secs(6);
 /// Floods that have ended wait here for guard to ask.
 const ENDED_MAX: usize = 256;
 
@@ -22,8 +24,9 @@ const ENDED_MAX: usize = 256;
 struct Open {
     record: Flood,
     began: Instant,
-    /// What the disk had written by then.
-    written_before: Bytes,
+    /// Where the stretch that [`Floods::is_easy`] judges begins: the time, put off by each hold since,
+    /// and what the disk had written.
+    stretch: (Instant, Bytes),
     active_at: Instant,
 }
 
@@ -64,7 +67,7 @@ impl Floods {
                 program: writer.name.clone(),
                 ..Flood::default()
             };
-            Open { record, began: now, written_before, active_at: now }
+            Open { record, began: now, stretch: (now, written_before), active_at: now }
         });
     }
 
@@ -92,6 +95,7 @@ impl Floods {
     pub fn add_held(&mut self, group: Group, time: Duration) {
         if let Some(open) = self.open.get_mut(&group) {
             open.record.held += time;
+            open.stretch.0 += time;
             self.totals.held += time;
         }
     }
@@ -99,10 +103,19 @@ impl Floods {
     /// Whether a disk of this `speed` has had time to spare while `group` ran free. `accepted` is
     /// all that the disk has ever written, with the group's backlog.
     pub fn is_easy(&self, now: Instant, group: Group, accepted: Bytes, speed: Rate) -> bool {
-        self.open.get(&group).is_some_and(|Open { record, began, written_before, .. }| {
-            let free = (now - *began).saturating_sub(record.held);
-            accepted - *written_before < speed.over(free).scale(EASY_SHARE)
+        self.open.get(&group).is_some_and(|&Open { stretch: (since, written), .. }| {
+            accepted - written < speed.over(now - since).scale(EASY_SHARE)
         })
+    }
+
+    /// Halves each stretch that has grown long, given all that the disk has `written`.
+    pub fn fade(&mut self, now: Instant, written: Bytes) {
+        for Open { stretch: (since, before), .. } in self.open.values_mut() {
+            if now - *since > STRETCH_MAX {
+                *since += (now - *since) / 2;
+                *before += (written - *before).scale(0.5);
+            }
+        }
     }
 
     /// Ends each that `is_over`, going by its group and the end of its last window.
@@ -142,5 +155,12 @@ mod tests {
         assert!(!floods.is_easy(later, group, Bytes::mib(1075), speed));
         floods.add_held(group, Duration::from_secs(1));
         assert!(!floods.is_easy(later, group, Bytes::mib(1040), speed));
+
+        let at = |second| start + Duration::from_secs(second);
+        (0..600).for_each(|second| floods.fade(at(second), Bytes::mib(1000)));
+        assert!(
+            !floods.is_easy(at(600), group, Bytes::mib(1220), speed),
+            "a long lull is forgotten"
+        );
     }
 }

@@ -333,13 +333,13 @@ impl Stream {
         }
         self.armed = (now, self.backlog());
         let Reach::Descriptor(descriptor) = self.reach else { return None };
-        self.conduct.clean_blocks().next()?;
+        self.conduct.written_blocks().next()?;
         let ((file, _), keeper) = (self.open(around)?, around.services.keeper);
         let is_clean = |&block: &u64| {
             let pages = || file::cachestat(&*file, block..block + BLOCK);
             !self.is_counted || pages().is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
         };
-        let clean_at = self.conduct.clean_blocks().find(is_clean)?;
+        let clean_at = self.conduct.written_blocks().find(is_clean)?;
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }

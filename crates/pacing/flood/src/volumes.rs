@@ -30,6 +30,8 @@ const ANCHOR_WRITERS_MAX: usize = 8;
 const ANCHOR_DESCRIPTORS_MAX: usize = 64;
 /// That takes one part in this many of a core.
 const ANCHOR_CPU_PARTS: u32 = 30;
+/// For this long after it has gone, its mount is taken to be the one in use.
+const WAY_MEMORY: Duration = Duration::from_secs(1);
 const NUMBERS_MAX: usize = 4096;
 /// A number may pass to another mount in a container, and nothing here hears of that.
 const NUMBERS_MEMORY: Duration = Duration::from_secs(5);
@@ -42,8 +44,9 @@ pub struct Volume {
     anchor: Option<(PathBuf, Place)>,
     /// The mount that the last anchor was on, if it is one of guard's own.
     anchored: Option<Mount>,
-    /// Whether it has only one mount, or an anchor has shown which is in use.
-    pub is_way_known: bool,
+    /// When an anchor last held.
+    anchored_at: Option<Instant>,
+    has_one_mount: bool,
     searches: Budget,
 }
 
@@ -55,7 +58,8 @@ impl Volume {
             events: open_top(mount).and_then(|top| Events::of(&top)),
             anchor: None,
             anchored: None,
-            is_way_known: mounts.len() == 1,
+            anchored_at: None,
+            has_one_mount: mounts.len() == 1,
             searches: Budget::default(),
         };
         let mut attempts = mounts.iter().map(attempt);
@@ -70,6 +74,17 @@ impl Volume {
     /// Its top folder, which keeps it from being unmounted while it is open.
     pub fn open(&self) -> io::Result<File> {
         open_top(self.anchored.as_ref().unwrap_or(&self.mount))
+    }
+
+    /// Whether [`Volume::open`] goes through the mount that is being written through.
+    pub fn is_way_known(&self) -> bool {
+        self.has_one_mount || self.anchored_at.is_some_and(|at| at.elapsed() < WAY_MEMORY)
+    }
+
+    /// `top` is from [`Volume::open`]. It may be a btrfs subvolume, which fanotify refuses.
+    pub fn hear_opens(&mut self, top: &File) -> bool {
+        let Ok(events) = &mut self.events else { return false };
+        events.hear_opens(top).or_else(|_| events.hear_opens(&open_top(&self.mount)?)).is_ok()
     }
 
     pub fn has_folder_locks(&self) -> bool {
@@ -154,7 +169,7 @@ impl Volumes {
         };
         self.all.retain_mut(|volume| {
             volume.anchored.take_if(|mount| !ours.contains(&&*mount));
-            volume.is_way_known =
+            volume.has_one_mount =
                 ours.iter().filter(|it| it.device == volume.mount.device).count() == 1;
             ours.contains(&&volume.mount)
                 && volume.events.as_ref().map_or_else(is_final, Events::is_attached)
@@ -239,10 +254,12 @@ impl Volumes {
         device: DeviceNumber,
         writers: impl FnOnce() -> Vec<u32>,
     ) -> bool {
-        if self.is_anchored(device) {
+        let is_anchored = self.is_anchored(device);
+        let Some(volume) = self.get_mut(device) else { return false };
+        if is_anchored {
+            volume.anchored_at = Some(Instant::now());
             return true;
         }
-        let Some(volume) = self.get_mut(device) else { return false };
         if !volume.searches.is_due(ANCHOR_CPU_PARTS, Duration::ZERO) {
             return false;
         }
@@ -263,7 +280,7 @@ impl Volumes {
         let mount = mount.filter(|mount| mount.device == device).cloned();
         let Some(volume) = self.get_mut(device) else { return false };
         if anchor.is_some() {
-            (volume.anchored, volume.is_way_known) = (mount, true);
+            (volume.anchored, volume.anchored_at) = (mount, Some(Instant::now()));
         }
         (volume.anchor, volume.searches) = (anchor, searches);
         volume.anchor.is_some()

@@ -29,6 +29,13 @@ const TURN_MAX: Duration = Duration::from_millis(250);
 /// A guessed window that the disk has not taken in this many times its length was clean.
 const GUESS_WAIT_WINDOWS: u32 = 4;
 
+/// Whether a disk was idle or has finished a request, whether it counts those at their start or end.
+pub fn has_moved(then: Counters, now: Counters) -> bool {
+    let counted = (now.reads + now.writes).saturating_sub(then.reads + then.writes);
+    let are_all_in_flight = then.in_flight + counted == now.in_flight;
+    now.in_flight == 0 || then.in_flight == 0 || (counted > 0 && !are_all_in_flight)
+}
+
 /// What a window holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -149,5 +156,13 @@ mod tests {
         };
         assert!(!is_done(2, 2) && !is_done(3, 2));
         assert!(is_done(3, 1) && is_done(2, 0));
+    }
+
+    #[test]
+    fn new_requests_to_a_dead_disk_are_no_sign_of_life() {
+        let at = |writes, in_flight| Counters { writes, in_flight, ..Counters::default() };
+        assert!(has_moved(at(5, 2), at(6, 2)) && has_moved(at(5, 2), at(5, 0)));
+        assert!(!has_moved(at(5, 2), at(5, 3)), "counted at their end");
+        assert!(!has_moved(at(5, 2), at(6, 3)), "counted at their start");
     }
 }

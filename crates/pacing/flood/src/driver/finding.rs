@@ -16,6 +16,7 @@ use crate::closed::Batch;
 use crate::events::{Event, Handle};
 use crate::floods::QUIET;
 use crate::stream::{NEW, Reach, Stream, Surroundings, is_light};
+use crate::volumes::Volume;
 use crate::writers::{Group, Identity, Stride};
 
 /// A flood begins with this much backlog, or with the next if that is more.
@@ -284,7 +285,7 @@ impl Driver<'_> {
             };
             batch.is_reachable = is_wanted
                 && (self.volumes.find_anchor(batch.volume, || self.writers.recent())
-                    || (self.volumes.get(batch.volume).is_some_and(|it| it.is_way_known)
+                    || (self.volumes.get(batch.volume).is_some_and(Volume::is_way_known)
                         && batch.is_at_work(&self.root)));
             let begins = |batch: &Batch| !batch.is_flood && batch.backlog() >= onset;
             let Some(volume) = self.volumes.get_mut(batch.volume).filter(|_| batch.is_reachable)
@@ -299,7 +300,7 @@ impl Driver<'_> {
                 self.streams.iter().find(|it| it.id == id).map(|it| it.conduct.left_at(size))
             };
             batch.weigh(&top, known);
-            if begins(batch) && volume.events.as_mut().is_ok_and(|it| it.hear_opens(&top).is_ok()) {
+            if begins(batch) && volume.hear_opens(&top) {
                 batch.is_flood = true;
                 batch.opened(Instant::now(), None);
                 self.floods.begin(&self.root, now, &batch.writer, self.counters.0.written);
@@ -343,6 +344,7 @@ impl Driver<'_> {
 
     pub(super) fn forget_old(&mut self, now: Instant) {
         self.writers.forget_idle(now);
+        self.floods.fade(now, self.counters.0.written);
         self.visits.retain(|_, (_, at)| now < *at + VISIT_MEMORY);
         for stream in &mut self.streams {
             stream.is_flood &= self.floods.has(stream.writer.group);

@@ -159,7 +159,7 @@ impl Driver<'_> {
         let closed =
             self.batches.iter().filter(|it| it.is_flood && !it.has_holds()).map(Batch::backlog);
         let stores =
-            self.streams.iter().filter(|it| it.conduct.is_store() && it.conduct.is_pressing());
+            self.streams.iter().filter(|it| it.conduct.is_store() && it.conduct.pressure() > speed);
         let bound = target.max(ESCAPE_MIN);
         loose.sum::<Bytes>() > bound
             || closed.sum::<Bytes>() > bound.scale(ESCAPE_TARGETS_CLOSED)

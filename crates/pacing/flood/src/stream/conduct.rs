@@ -148,21 +148,13 @@ impl Conduct {
     }
 
     /// Whether it is dirtied so fast that it should be counted soon, even if it is scattered.
-    pub fn is_pressing(&self) -> bool {
+    fn is_pressing(&self) -> bool {
         self.pressure() >= RUNS_PRESSURE_MIN
     }
 
     /// Blocks that are clean, unless they have been written again.
     pub fn written_blocks(&self) -> impl Iterator<Item = u64> {
         self.written.into_iter().flatten()
-    }
-
-    /// The same, and after them one that the writer has yet to reach.
-    pub fn clean_blocks(&self) -> impl Iterator<Item = u64> {
-        let last = self.size.unwrap_or(0).saturating_sub(BLOCK) / BLOCK * BLOCK;
-        let is_ahead =
-            self.layout == Layout::Run && self.cursor + self.backlog.0 + FOLIO_MAX < last;
-        self.written_blocks().chain((self.has_blank_end && is_ahead).then_some(last))
     }
 
     /// On a disk of this `speed`, whose backlog should stay under `target`.
@@ -275,6 +267,9 @@ impl Conduct {
     /// Notes that the backlog has gone without a window.
     pub fn synced(&mut self, now: Instant) {
         self.syncs = [self.syncs[1], Some(now)];
+        if self.syncs[0].is_some() {
+            (self.is_new, self.is_being_filled) = (false, false);
+        }
         self.cursor += self.backlog.0 / BLOCK * BLOCK;
         self.backlog = Bytes::ZERO;
     }

@@ -149,13 +149,13 @@ fn what_is_read_too_is_held_only_while_it_is_made_or_grows() {
 }
 
 #[test]
-fn a_file_whose_size_was_set_first_can_be_held_before_any_of_it_is_written() {
-    let mut file = Model::new(16 * MIB, true);
+fn a_file_whose_size_was_set_first_is_held_early_unless_it_turns_out_to_be_synced() {
+    let mut file = Model::new(64 * MIB, true);
     file.conduct = Conduct { has_blank_end: true, ..Conduct::new(true) };
-    file.write(0..2 * MIB);
-    assert_eq!(file.look(Some(2)), Verdict::Hold);
-    assert_eq!(Vec::from_iter(file.conduct.clean_blocks()), [16 * MIB - BLOCK]);
-    file.write(2 * MIB..15 * MIB);
-    file.look(Some(10));
-    assert_eq!(file.conduct.clean_blocks().next(), None, "the writer is about to get there");
+    let verdicts = [0, 2, 4].map(|at| {
+        file.dirty.clear();
+        file.write(at * MIB..(at + 2) * MIB);
+        file.look(Some(2))
+    });
+    assert_eq!(verdicts, [Verdict::Hold, Verdict::Hold, Verdict::Store]);
 }
