@@ -69,6 +69,7 @@ pub struct Driver<'a> {
     /// When a file that is no store last became a flood.
     flooded_at: Option<Instant>,
     recounts: Budget,
+    glances: Credit,
     streams: Vec<Stream>,
     batches: Vec<Batch>,
     /// The least that the machine has had dirty of late, and when.
@@ -122,10 +123,11 @@ impl<'a> Driver<'a> {
             counters: (Counters::default(), now),
             volumes: Volumes::on(root.clone(), assignment.disks.clone()),
             writers: Writers::new(root.clone(), exemptions),
-            surveys: Credit::new(finding::SURVEY_CPU_PARTS, now),
+            surveys: Credit::new(finding::SURVEY_RATION, now),
             surveyed_at: now,
             flooded_at: None,
             recounts: Budget::default(),
+            glances: Credit::new(finding::GLANCE_RATION, now),
             streams: Vec::new(),
             batches: Vec::new(),
             dirty_low: None,
@@ -215,7 +217,7 @@ impl<'a> Driver<'a> {
             (admit > now).then_some(admit),
             is_untidy.then(|| self.tidied_at + TIDY_INTERVAL),
         ];
-        let looks = self.streams.iter().filter_map(|stream| stream.next_look(now));
+        let looks = self.streams.iter().filter_map(|stream| self.next_look(stream, now));
         let until = times.into_iter().flatten().chain(looks).min();
 
         let events = self.volumes.iter().flat_map(|it| &it.events).filter(|_| survey <= now);

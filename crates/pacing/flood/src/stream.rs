@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use unstall_control::JobId;
-use unstall_core::Bytes;
+use unstall_core::{Bytes, Rate};
 use unstall_host::file::{self, FOLIO_MAX, FileId, Status};
 use unstall_host::process::Descriptor;
 use unstall_host::storage::Storage;
@@ -34,6 +34,8 @@ const LOOK_MAX: Duration = Duration::from_millis(100);
 /// Looks take one part in this many of a core. They are costly only while the backlog is long.
 const LOOK_CPU_PARTS: u32 = 4;
 const HELD_LOOK_CPU_PARTS: u32 = 100;
+/// A file is not taken to be calm until it has been followed for this long.
+const PROBATION: Duration = Duration::from_millis(5);
 /// All that a file younger than this holds is taken to be unwritten.
 pub const NEW: Duration = Duration::from_secs(2);
 /// No hold can be had before one window has been written, so the first is small.
@@ -91,7 +93,8 @@ pub struct Stream {
     slips: u32,
     looks: Budget,
     interval: Duration,
-    looked_at: Option<Instant>,
+    found_at: Instant,
+    pub looked_at: Option<Instant>,
     /// Since when its writer has run free, if it does.
     unheld_since: Option<Instant>,
     pub counted_at: Instant,
@@ -129,6 +132,7 @@ impl Stream {
             slips: 0,
             looks: Budget::default(),
             interval: LOOK_MIN,
+            found_at: now,
             looked_at: None,
             unheld_since: None,
             counted_at: now,
@@ -193,6 +197,13 @@ impl Stream {
         let due =
             || now + self.looks.wait(parts, if is_settled { LOOK_MAX } else { self.interval });
         (!(self.is_gone || is_settled && self.conduct.is_scattered())).then(due)
+    }
+
+    /// Whether it is a store or is written lightly for a disk of this `speed`, so that no hold is near.
+    pub fn is_calm(&self, now: Instant, speed: Rate) -> bool {
+        self.hold.is_none()
+            && now > self.found_at + PROBATION
+            && (self.conduct.is_store() || is_light(self.conduct.pressure(), speed))
     }
 
     /// Notes that its writer has been at work, which may have been on this file.

@@ -1,12 +1,12 @@
 //! From events to floods: which files are looked at, and when one counts as a flood.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use unstall_control::Observation;
 use unstall_core::Bytes;
 use unstall_host::DeviceNumber;
 use unstall_host::clock::thread_cpu;
-use unstall_host::file::Status;
+use unstall_host::file::{FileId, Status};
 use unstall_host::memory::Unwritten;
 use unstall_host::process::Descriptor;
 use unstall_host::storage::Storage;
@@ -24,6 +24,8 @@ const ONSET: Bytes = Bytes::mib(4);
 const ONSET_TIME: Duration = Duration::from_millis(50);
 /// Once it has begun, each further file of its writers joins it at this much.
 const JOINING: Bytes = Bytes::kib(512);
+/// A file that was last written this long ago is not followed. vfat keeps time in steps of 2 s.
+const STALE: Duration = Duration::from_secs(4);
 /// Stores keep this share of the target between them, since their pages are often dirtied again.
 const STORES_KEEP: f64 = 0.125;
 /// Open files and batches that are followed at once. The rest is left to the backstop.
@@ -36,16 +38,26 @@ const VISITS_MAX: usize = 4096;
 const VISIT_MEMORY: Duration = Duration::from_secs(10);
 /// A flood of files that has closed none for this long is not at work.
 const VISIT_GAP: Duration = Duration::from_millis(250);
-/// Hearing events and reading accounts takes one part in this many of a core, outside a flood.
-pub const SURVEY_CPU_PARTS: u32 = 100;
+/// Hearing events and reading accounts takes one part in this many of a core, outside a flood,
+/// and is put off for no longer than this.
+pub const SURVEY_RATION: (u32, Duration) = (100, Duration::from_millis(20));
 /// It is done at most this often.
 const SURVEY_INTERVAL: Duration = Duration::from_micros(400);
 /// Writers often start together, so it is not rationed for this long after one is found.
 const SURVEY_RUSH: Duration = Duration::from_millis(300);
 /// What it costs to wake up for that.
 const WAKING: Duration = Duration::from_micros(40);
+/// The ration for looking at calm files, all of them together.
+pub const GLANCE_RATION: (u32, Duration) = (300, Duration::from_millis(100));
 /// Counting whole files takes one part in this many of a core, at most this often.
 const RECOUNT: (u32, Duration) = (200, Duration::from_millis(50));
+
+/// The file, if it is large enough to matter and is being written. A database has many that are not.
+fn worth_following(Status { id, size, stamp: (written_s, _) }: Status) -> Option<FileId> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let is_fresh = written_s >= now.saturating_sub(STALE).as_secs() as i64;
+    (is_fresh && size >= Some(JOINING.0)).then_some(id)
+}
 
 impl Driver<'_> {
     fn onset(&self, group: Group) -> Bytes {
@@ -85,16 +97,17 @@ impl Driver<'_> {
             let descriptors =
                 (stride != Stride::TooSoon).then(|| Descriptor::writable(&self.root, writer.pid));
             for descriptor in descriptors.into_iter().flatten() {
-                let place = self.volumes.under(writer.pid, &descriptor.link(&self.root));
-                found.extend(place.map(|place| (writer.clone(), descriptor, place)));
+                let link = descriptor.link(&self.root);
+                let Some(id) = Status::at(&link).and_then(worth_following) else { continue };
+                let place = self.volumes.under(writer.pid, &link);
+                found.extend(place.map(|place| (writer.clone(), id, descriptor, place)));
             }
         });
         if is_mapped {
             self.alarm();
         }
-        for (writer, descriptor, place) in found {
-            let status = Status::at(&descriptor.link(&self.root));
-            self.follow(writer, status, Reach::Descriptor(descriptor), place);
+        for (writer, id, descriptor, place) in found {
+            self.follow(writer, id, Reach::Descriptor(descriptor), place);
         }
     }
 
@@ -178,21 +191,20 @@ impl Driver<'_> {
         if self.is_piling_up(now) && self.services.keeper.permits() {
             let place = self.volumes.get(volume).and_then(|it| file.locate(&it.open().ok()?).ok());
             let reach = Reach::Handle { handle: file, found_at: now, heard_at: now };
-            self.follow(writer, place.and_then(Status::of), reach, (volume, Storage::Block));
+            if let Some(id) = place.and_then(Status::of).and_then(worth_following) {
+                self.follow(writer, id, reach, (volume, Storage::Block));
+            }
         }
     }
 
-    /// Starts to follow an open file, if it is large enough to matter.
+    /// Starts to follow an open file.
     fn follow(
         &mut self,
         writer: Identity,
-        status: Option<Status>,
+        id: FileId,
         reach: Reach,
         place: (DeviceNumber, Storage),
     ) {
-        let Some(Status { id, .. }) = status.filter(|it| it.size >= Some(JOINING.0)) else {
-            return;
-        };
         if self.streams.iter().any(|stream| stream.id == id && !stream.is_gone) {
             return;
         }
@@ -211,12 +223,22 @@ impl Driver<'_> {
         dirty - self.dirty_low.insert(low.unwrap_or((dirty, now))).0 >= ONSET.scale(0.5)
     }
 
+    pub(super) fn next_look(&self, stream: &Stream, now: Instant) -> Option<Instant> {
+        let is_calm = stream.is_calm(now, self.speed());
+        let wait = if is_calm { self.glances.wait(now) } else { Duration::ZERO };
+        stream.next_look(now).map(|due| due.max(now + wait))
+    }
+
     /// Looks at the open files that are due, and notes those that have become floods.
     pub(super) fn look(&mut self) {
         let (now, clock) = (Instant::now(), self.clock());
         let live = self.streams.iter().filter(|it| !it.is_gone && now >= it.counted_at + RECOUNT.1);
         let stalest = live.min_by_key(|it| it.counted_at).map(|it| it.job);
         let to_recount = stalest.filter(|_| self.recounts.is_due(RECOUNT.0, Duration::ZERO));
+        let speed = self.speed();
+        let due = self.streams.iter().filter(|it| self.next_look(it, now) == Some(now));
+        let calm = due.filter(|it| it.is_calm(now, speed));
+        let to_glance = calm.min_by_key(|it| it.looked_at).map(|it| it.job);
         for at in 0..self.streams.len() {
             let (stream, onset) = (&self.streams[at], self.onset(self.streams[at].writer.group));
             let mark = if stream.is_flood {
@@ -229,7 +251,11 @@ impl Driver<'_> {
             let stream = &mut self.streams[at];
             if to_recount == Some(stream.job) {
                 self.recounts.spend(|| stream.look(&around, true, mark));
-            } else if stream.next_look(now) == Some(now) {
+            } else if to_glance == Some(stream.job) {
+                let cpu = thread_cpu();
+                stream.look(&around, false, mark);
+                self.glances.spend(now, thread_cpu().saturating_sub(cpu) + WAKING);
+            } else if !stream.is_calm(now, speed) && stream.next_look(now) == Some(now) {
                 stream.look(&around, false, mark);
             } else {
                 continue;
