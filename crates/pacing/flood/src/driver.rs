@@ -213,7 +213,8 @@ impl<'a> Driver<'a> {
         let times = [
             phase,
             self.next_check_of_folders(now),
-            (survey > now || self.writers.are_watched()).then_some(survey),
+            (survey > now).then_some(survey),
+            self.writers.are_watched().then(|| now + self.until_watch()),
             (admit > now).then_some(admit),
             is_untidy.then(|| self.tidied_at + TIDY_INTERVAL),
         ];

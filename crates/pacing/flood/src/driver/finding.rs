@@ -45,6 +45,8 @@ pub const SURVEY_RATION: (u32, Duration) = (100, Duration::from_millis(20));
 const SURVEY_INTERVAL: Duration = Duration::from_micros(400);
 /// Writers often start together, so it is not rationed for this long after one is found.
 const SURVEY_RUSH: Duration = Duration::from_millis(300);
+/// A flood that may grow by this much more before it is held needs no close watch.
+const ROOM: Bytes = Bytes::mib(16);
 /// What it costs to wake up for that.
 const WAKING: Duration = Duration::from_micros(40);
 /// The ration for looking at calm files, all of them together.
@@ -76,13 +78,23 @@ impl Driver<'_> {
         if is_urgent { wait } else { wait.max(self.surveys.wait(now)) }
     }
 
+    /// The same without an event. That is in no hurry while every flood has much room left.
+    pub(super) fn until_watch(&self) -> Duration {
+        let streams = self.streams.iter().filter(|it| it.is_flood).map(|it| it.job);
+        let batches = self.batches.iter().filter(|it| it.is_flood).map(|it| it.job);
+        let mut limits = streams.chain(batches).map(|job| self.controller.limit(self.clock(), job));
+        let has_room = limits.all(|limit| limit.backlog + ROOM < limit.allowed);
+        let wait = if has_room { self.surveys.wait(Instant::now()) } else { Duration::ZERO };
+        wait.max(self.until_survey())
+    }
+
     /// Hears the events, and lists the files of whoever writes much.
     pub(super) fn find(&mut self) {
         if !self.until_survey().is_zero() {
             return;
         }
         let (now, cpu) = (Instant::now(), thread_cpu());
-        if self.hear_events(now) || self.writers.are_watched() {
+        if self.hear_events(now) || (self.writers.are_watched() && self.until_watch().is_zero()) {
             self.survey(now);
             self.surveyed_at = now;
             self.surveys.spend(now, thread_cpu().saturating_sub(cpu) + WAKING);
