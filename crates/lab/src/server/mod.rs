@@ -48,7 +48,12 @@ pub(crate) fn serve(connection: OwnedFd, size: Bytes, socket: &Path) -> Result<(
     let mut buffer = vec![0; fuse::TRANSFER_MAX];
     loop {
         match server.step(&mut buffer) {
-            Err(error) if error.downcast_ref() == Some(&Errno::NODEV) => return Ok(()),
+            // The second is for a read that the unmount cuts short.
+            Err(error)
+                if matches!(error.downcast_ref(), Some(&(Errno::NODEV | Errno::CONNABORTED))) =>
+            {
+                return Ok(());
+            }
             result => result?,
         }
     }
