@@ -180,9 +180,10 @@ table_guard_checkpoint() {
     } | merge
 }
 
-# harm JOB DISK...
+# harm JOB DISK...: with three times the runs, since they differ by more than the arms do.
 harm() {
-    in_turn stock guard | xargs lab disk "${@:2}" -- "$bench/guard/harm.sh" "$UNSTALL_BIN" "$1"
+    in_turn stock guard stock guard stock guard |
+        xargs lab disk "${@:2}" -- "$bench/guard/harm.sh" "$UNSTALL_BIN" "$1"
 }
 
 table_guard_harm() {
