@@ -5,10 +5,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Mode, OFlags};
 use unstall_control::JobId;
 use unstall_core::{Bytes, Speed};
 use unstall_host::file::{self, FileId, Status};
@@ -21,6 +19,7 @@ use crate::hold::{BLOCK, Call, Hold, Keeper};
 use crate::leases::List;
 use crate::pacer::link_to;
 use crate::stream::{self, NEW};
+use crate::volumes::Volume;
 use crate::writers::{self, Identity, Stat};
 
 /// More are left to the kernel. This bounds memory.
@@ -308,16 +307,15 @@ impl Batch {
     pub fn hold(
         &mut self,
         keeper: &'static Keeper,
-        top: impl Fn() -> Option<File>,
+        volume: &Volume,
         is_shared: impl Fn(&Handle) -> bool,
     ) {
         for folder in &mut self.folders {
             if is_shared(&folder.handle) {
                 folder.hold = None;
             } else if folder.hold.is_none() && folder.closed >= FOLDER_MIN {
-                let open = top().and_then(|top| open_folder(&folder.handle, &top));
-                folder.hold = open.and_then(|open| {
-                    keeper.hold(Arc::new(open), Call::List, Instant::now() + FOLDER_HOLD_MAX, None)
+                folder.hold = volume.open_folder(&folder.handle).and_then(|open| {
+                    keeper.hold(open, Call::List, Instant::now() + FOLDER_HOLD_MAX, None)
                 });
             }
         }
@@ -343,12 +341,6 @@ impl Closed {
 fn was_written_lately(file: &File) -> bool {
     let written = file.metadata().and_then(|status| status.modified());
     written.is_ok_and(|written| written.elapsed().unwrap_or_default() < NEW)
-}
-
-fn open_folder(handle: &Handle, top: &File) -> Option<File> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOATIME | OFlags::CLOEXEC;
-    let place = handle.locate(top).ok()?;
-    rustix::fs::open(link_to(&place), flags, Mode::empty()).ok().map(File::from)
 }
 
 #[cfg(test)]

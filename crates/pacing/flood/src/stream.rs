@@ -166,7 +166,7 @@ impl Stream {
                     .volumes
                     .get(self.volume)
                     .filter(|_| !is_leased && heard_at.elapsed() < KERNEL_LINGER);
-                let place = volume.and_then(|volume| handle.locate(&volume.open().ok()?).ok());
+                let place = volume.and_then(|volume| handle.locate(&*volume.open().ok()?).ok());
                 place.and_then(|place| Some((file::reopen(&link_to(&place), self.id).ok()?, None)))
             }
         };

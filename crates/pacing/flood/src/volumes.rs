@@ -4,11 +4,13 @@
 //! the file system has an *anchor*: somebody else's open file or working folder, which makes an
 //! unmount fail anyway.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
@@ -21,7 +23,8 @@ use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root};
 use unstall_pace::internal::Budget;
 
-use crate::events::Events;
+use crate::events::{Events, Handle};
+use crate::pacer::link_to;
 
 /// Listing a folder of these takes only that folder's lock. On vfat and exFAT it stops them all.
 const HAVE_FOLDER_LOCKS: [&str; 5] = ["ext2", "ext3", "ext4", "xfs", "btrfs"];
@@ -48,6 +51,15 @@ pub struct Volume {
     anchored_at: Option<Instant>,
     has_one_mount: bool,
     searches: Budget,
+    /// Kept only on btrfs, where opening a folder takes its lock, and so would wait for a hold.
+    held: RefCell<Vec<HeldFolder>>,
+}
+
+#[derive(Debug)]
+struct HeldFolder {
+    handle: Handle,
+    mount_id: u64,
+    open: Weak<File>,
 }
 
 impl Volume {
@@ -61,6 +73,7 @@ impl Volume {
             anchored_at: None,
             has_one_mount: mounts.len() == 1,
             searches: Budget::default(),
+            held: RefCell::default(),
         };
         let mut attempts = mounts.iter().map(attempt);
         let first = attempts.next()?;
@@ -71,9 +84,32 @@ impl Volume {
         })
     }
 
-    /// Its top folder, which keeps it from being unmounted while it is open.
-    pub fn open(&self) -> io::Result<File> {
-        open_top(self.anchored.as_ref().unwrap_or(&self.mount))
+    fn way(&self) -> &Mount {
+        self.anchored.as_ref().unwrap_or(&self.mount)
+    }
+
+    /// A folder from which to locate files. It keeps the mount busy while it is open.
+    pub fn open(&self) -> io::Result<Arc<File>> {
+        let (held, way) = (self.held.borrow(), self.way());
+        let open = held.iter().filter(|it| it.mount_id == way.id).find_map(|it| it.open.upgrade());
+        open.map_or_else(|| open_top(way).map(Arc::new), Ok)
+    }
+
+    /// Opens a folder in order to hold it, unless that would have to wait for another hold.
+    pub fn open_folder(&self, handle: &Handle) -> Option<Arc<File>> {
+        self.held.borrow_mut().retain(|it| it.open.strong_count() > 0);
+        if self.held.borrow().iter().any(|it| it.handle == *handle) {
+            return None;
+        }
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOATIME | OFlags::CLOEXEC;
+        let place = handle.locate(&*self.open().ok()?).ok()?;
+        let folder = rustix::fs::open(link_to(&place), flags, Mode::empty()).ok()?;
+        let folder = Arc::new(File::from(folder));
+        if self.mount.fs_type == "btrfs" {
+            let (handle, open) = (handle.clone(), Arc::downgrade(&folder));
+            self.held.borrow_mut().push(HeldFolder { handle, mount_id: self.way().id, open });
+        }
+        Some(folder)
     }
 
     /// Whether [`Volume::open`] goes through the mount that is being written through.

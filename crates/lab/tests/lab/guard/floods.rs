@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::process::Command;
 
 use rustix::process::{Signal, kill_process};
 use unstall_core::Bytes;
@@ -23,6 +24,8 @@ const SENDFILE: &str =
 #[ignore = "lab tier: needs root"]
 fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
     let kit = Kit::new(SIZE);
+    // What is dirty when guard starts is put down to the first disk that gets busy.
+    succeed(Command::new("sync").arg("-f").arg(kit.source()));
     for fs in [Fs::Ext4, Fs::Xfs, Fs::Btrfs, Fs::Overlay] {
         let disk = Disk::builder(Model::flat()).fs(fs).start().unwrap();
         let guard = Guard::pacing(&disk, TIGHT);
@@ -34,6 +37,19 @@ fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
         succeed(&mut shell(&kit, &disk, "cat $DISK/parts/* | cmp - $SOURCE"));
         assert!(!guard.log().contains("capped"), "{fs:?}: {}", guard.log());
     }
+}
+
+/// To open a folder on btrfs is to wait for its lock, and guard reaches files from the top one.
+#[test]
+#[ignore = "lab tier: needs root"]
+fn files_made_in_the_top_folder_of_btrfs_are_held() {
+    let (kit, disk) = (Kit::new(SIZE), Disk::builder(Model::flat()).fs(Fs::Btrfs).start().unwrap());
+    let guard = Guard::pacing(&disk, &format!("{TIGHT}cap = false"));
+    let written = written_during(&kit, &disk, &MANY_FILES.replace("/parts", ""));
+    assert!(written > MOST, "{written}\n{}", guard.log());
+    guard.until_it_says("has ended");
+    let flood = guard.held_flood();
+    assert!(flood["paced_bytes"].as_u64() > Some(MOST.0), "{flood}");
 }
 
 #[test]

@@ -201,7 +201,7 @@ impl Driver<'_> {
             }
         }
         if self.is_piling_up(now) && self.services.keeper.permits() {
-            let place = self.volumes.get(volume).and_then(|it| file.locate(&it.open().ok()?).ok());
+            let place = self.volumes.get(volume).and_then(|it| file.locate(&*it.open().ok()?).ok());
             let reach = Reach::Handle { handle: file, found_at: now, heard_at: now };
             if let Some(id) = place.and_then(Status::of).and_then(worth_following) {
                 self.follow(writer, id, reach, (volume, Storage::Block));

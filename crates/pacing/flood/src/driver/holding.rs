@@ -135,7 +135,7 @@ impl Driver<'_> {
                         visitor.is_none_or(|it| !self.floods.has(it))
                     };
                     let is_shared = |folder: &_| self.visits.get(folder).is_some_and(is_visitor);
-                    self.batches[at].hold(self.services.keeper, || volume.open().ok(), is_shared);
+                    self.batches[at].hold(self.services.keeper, volume, is_shared);
                 }
                 None => self.batches[at].release(),
             }
