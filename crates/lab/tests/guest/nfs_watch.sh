@@ -54,7 +54,8 @@ guard=$!
 while head -c 512K /dev/zero; do sleep 0.3; done |
     (cd /mnt/nfs && exec dd of=stream bs=256K status=none) &
 writer=$!
-eventually grep -q 'trickle started' guard.log
+eventually grep -q 'guarding /mnt/nfs; floods are not paced' guard.log
+eventually test -s /srv/export/stream
 
 nfs_vanish
 stat -f /mnt/nfs >/dev/null &

@@ -66,7 +66,12 @@ fn a_pacer_that_was_killed_is_replaced() {
     let guard = Guard::pacing(&disk, &format!("{TIGHT}cap = false"));
     kill_process(guard.pacer(), Signal::KILL).unwrap();
     guard.until_it_says("starting another");
-    guard.until("another", || guard.status()["devices"][0]["mode"] == "watching");
+    // Until the next sample, the status is still that of the old one.
+    let then = guard.status()["sampled"].clone();
+    guard.until("another", || {
+        let status = guard.status();
+        status["sampled"] != then && status["devices"][0]["mode"] == "watching"
+    });
     succeed(&mut shell(&kit, &disk, ONE_FILE));
     guard.held_flood();
 }
