@@ -181,8 +181,9 @@ impl Keeper {
     }
 
     /// Locks `file` by `call`, until `deadline` or until a writer closes what has the `watch`.
-    /// A block that the call names must be clean. Otherwise it would wait for the disk, and could not
-    /// be called back. `None` if there are too many holds, or none can be had.
+    /// A block that the call names must be clean, or cached if the read is not direct. Otherwise it
+    /// would wait for the disk, and could not be called back.
+    /// `None` if there are too many holds, or none can be had.
     pub fn hold(
         &'static self,
         file: Arc<File>,

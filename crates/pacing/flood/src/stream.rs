@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use unstall_control::JobId;
 use unstall_core::{Bytes, Rate};
 use unstall_host::file::{self, FOLIO_MAX, FileId, Status};
@@ -38,7 +39,7 @@ const HELD_LOOK_CPU_PARTS: u32 = 100;
 const PROBATION: Duration = Duration::from_millis(5);
 /// All that a file younger than this holds is taken to be unwritten.
 pub const NEW: Duration = Duration::from_secs(2);
-/// No hold can be had before one window has been written, so the first is small.
+/// Except on XFS, no hold can be had before one window has been written, so the first is small.
 const FIRST_WINDOW: Bytes = Bytes::kib(32);
 /// A held writer finishes the call that it was in. One that adds data at this many looks in a row
 /// is not held.
@@ -278,11 +279,18 @@ impl Stream {
     /// That is possible only if the kernel can say when it has been written.
     pub fn prime(&mut self, around: &Surroundings) {
         if self.is_counted
+            && !self.is_locked_by_cached_reads(around)
             && self.conduct.written_blocks().next().is_none()
             && let Some((range, _)) = self.send(around, FIRST_WINDOW)
         {
             self.conduct.written(&range);
         }
+    }
+
+    /// XFS takes the lock even for a read from the cache, so a hold need not wait for a clean block.
+    fn is_locked_by_cached_reads(&self, around: &Surroundings) -> bool {
+        self.storage == Storage::Block
+            && around.volumes.get(self.volume).is_some_and(|it| it.mount.fs_type == "xfs")
     }
 
     /// Whether `range` is still on its way, if the kernel can tell.
@@ -327,15 +335,44 @@ impl Stream {
         }
     }
 
+    /// A call that takes the lock of `file` and needs nothing of the disk. `file` is made ready for it.
+    fn locking_call(&self, around: &Surroundings, file: &File) -> Option<Call> {
+        let pages = |block: u64| file::cachestat(file, block..block + BLOCK);
+        if self.is_locked_by_cached_reads(around) {
+            let block = self.conduct.cursor();
+            let is_cached = !self.is_counted || pages(block).ok()?.cached > Bytes::ZERO;
+            let mut flags = fcntl_getfl(file).ok()?;
+            flags.set(OFlags::DIRECT, !is_cached);
+            fcntl_setfl(file, flags).ok()?;
+            if is_cached {
+                return Some(Call::Read(block));
+            }
+        }
+        let is_clean = |&block: &u64| {
+            !self.is_counted || pages(block).is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
+        };
+        let block = self.conduct.written_blocks().find(is_clean)?;
+        let is_btrfs = around.volumes.get(self.volume)?.mount.fs_type == "btrfs";
+        Some(if is_btrfs { Call::Map(block) } else { Call::Read(block) })
+    }
+
     /// Makes its writer wait until `deadline` at most, if that can be done safely.
     ///
     /// A long hold is followed by another, which queues up behind the writer and anybody else who
     /// waits for the lock. So each gets one call through. If those calls are so large, or the
-    /// writers so many, that the backlog hardly falls, the holds get longer.
-    pub fn hold(&mut self, around: &Surroundings, deadline: Instant) -> Option<()> {
+    /// writers so many, that the backlog hardly falls, the holds get longer. None is shorter than
+    /// `excess`, the time that the disk needs to bring all floods back within their limits: a quick
+    /// writer gets in many calls before the next hold has the lock.
+    pub fn hold(
+        &mut self,
+        around: &Surroundings,
+        excess: Duration,
+        deadline: Instant,
+    ) -> Option<()> {
         let (now, (armed_at, backlog)) = (Instant::now(), self.armed);
         if let Some(hold) = &self.hold {
-            if now < armed_at + self.hold_length && hold.deadline >= deadline.min(now + RELIEF) {
+            let length = self.hold_length.max(excess).min(HOLD_LENGTH_MAX);
+            if now < armed_at + length && hold.deadline >= deadline.min(now + RELIEF) {
                 return Some(());
             }
             if self.backlog() > backlog.scale(1.0 - HOLD_GAIN_MIN) {
@@ -344,18 +381,13 @@ impl Stream {
         }
         self.armed = (now, self.backlog());
         let Reach::Descriptor(descriptor) = self.reach else { return None };
-        self.conduct.written_blocks().next()?;
+        (self.is_locked_by_cached_reads(around) || self.conduct.written_blocks().next().is_some())
+            .then_some(())?;
         let ((file, _), keeper) = (self.open(around)?, around.services.keeper);
-        let is_clean = |&block: &u64| {
-            let pages = || file::cachestat(&*file, block..block + BLOCK);
-            !self.is_counted || pages().is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
-        };
-        let clean_at = self.conduct.written_blocks().find(is_clean)?;
+        let call = self.locking_call(around, &file)?;
         if self.watch.is_none() {
             self.watch = keeper.watch(&file).ok();
         }
-        let is_btrfs = around.volumes.get(self.volume)?.mount.fs_type == "btrfs";
-        let call = if is_btrfs { Call::Map(clean_at) } else { Call::Read(clean_at) };
         self.hold = keeper.hold(file, call, deadline, Some(self.watch.as_ref()?));
         // The keeper knew of no hold when it heard of a close before this moment.
         if Status::at(&descriptor.link(around.root)).is_none_or(|status| status.id != self.id) {

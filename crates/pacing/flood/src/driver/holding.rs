@@ -75,6 +75,13 @@ impl Driver<'_> {
         limit.backlog > if is_held { low } else { limit.allowed }
     }
 
+    /// How far the files that are held are over their limits, in all.
+    fn excess(&self) -> Bytes {
+        let held = self.streams.iter().filter(|it| it.has_hold());
+        let limits = held.map(|it| self.controller.limit(self.clock(), it.job));
+        limits.map(|limit| limit.backlog - limit.allowed).sum()
+    }
+
     /// A hold is of use only while the disk works off the backlog, and only if that takes time.
     fn may_hold(&mut self) -> bool {
         let is_asked_for = self.assignment.backlog.or(self.assignment.latency).is_some();
@@ -97,6 +104,7 @@ impl Driver<'_> {
         let (now, may_hold) = (Instant::now(), !self.floods.is_empty() && self.may_hold());
         let (speed, target) = (self.speed(), self.target());
         let elapsed = now - std::mem::replace(&mut self.held_at, now);
+        let excess = if may_hold { speed.time_for(self.excess()) } else { Duration::ZERO };
         let mut held = HashSet::new();
         for at in 0..self.streams.len() {
             let is_held = self.streams[at].is_held();
@@ -115,7 +123,7 @@ impl Driver<'_> {
             if !should_hold {
                 self.streams[at].release();
             } else {
-                self.streams[at].hold(&around, self.counters.1 + HOLD_MAX);
+                self.streams[at].hold(&around, excess, self.counters.1 + HOLD_MAX);
             }
         }
         for at in 0..self.batches.len() {

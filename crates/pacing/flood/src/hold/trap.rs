@@ -23,7 +23,7 @@ const FS_IOC_FIEMAP: u32 = opcode::read_write::<Fiemap>(b'f', 11) as u32;
 /// A call that takes a lock, and writes to its caller's memory before it gives the lock back.
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
-    /// A direct read of the block at this offset.
+    /// A read of the block at this offset, which is direct if the file is open for that.
     Read(u64),
     /// Asking where on the disk that block is. This is the one that btrfs makes under its lock.
     Map(u64),

@@ -127,6 +127,11 @@ impl Conduct {
         }
     }
 
+    /// Where the backlog starts, if it is one run.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
     pub fn pressure(&self) -> Rate {
         self.pressure.get().unwrap_or_default()
     }
