@@ -9,6 +9,7 @@
 //!   file, and when guard is stopped or silent;
 //! - by the kernel, which kills this process unless the keeper keeps putting that off.
 
+mod cache;
 mod timer;
 mod trap;
 
@@ -26,6 +27,7 @@ use rustix::fs::inotify;
 use unstall_host::Root;
 use unstall_pace::internal::lock;
 
+pub use self::cache::is_cached;
 use self::timer::KillTimer;
 use self::trap::Trap;
 pub use self::trap::{BLOCK, Call};

@@ -24,7 +24,7 @@ use unstall_pace::internal::Budget;
 use self::conduct::{Conduct, Look};
 pub use self::conduct::{Verdict, is_light};
 use crate::events::Handle;
-use crate::hold::{BLOCK, Call, Hold, Watch};
+use crate::hold::{BLOCK, Call, Hold, Watch, is_cached};
 use crate::pacer::{Services, link_to};
 use crate::volumes::{Volumes, is_short_of_space};
 use crate::writers::Identity;
@@ -337,10 +337,9 @@ impl Stream {
 
     /// A call that takes the lock of `file` and needs nothing of the disk. `file` is made ready for it.
     fn locking_call(&self, around: &Surroundings, file: &File) -> Option<Call> {
-        let pages = |block: u64| file::cachestat(file, block..block + BLOCK);
         if self.is_locked_by_cached_reads(around) {
-            let block = self.conduct.cursor();
-            let is_cached = !self.is_counted || pages(block).ok()?.cached > Bytes::ZERO;
+            let block = self.conduct.middle_block();
+            let is_cached = is_cached(file, block).is_ok_and(|it| it);
             let mut flags = fcntl_getfl(file).ok()?;
             flags.set(OFlags::DIRECT, !is_cached);
             fcntl_setfl(file, flags).ok()?;
@@ -349,7 +348,8 @@ impl Stream {
             }
         }
         let is_clean = |&block: &u64| {
-            !self.is_counted || pages(block).is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
+            let pages = || file::cachestat(file, block..block + BLOCK);
+            !self.is_counted || pages().is_ok_and(|it| it.dirty + it.writeback == Bytes::ZERO)
         };
         let block = self.conduct.written_blocks().find(is_clean)?;
         let is_btrfs = around.volumes.get(self.volume)?.mount.fs_type == "btrfs";
@@ -360,18 +360,17 @@ impl Stream {
     ///
     /// A long hold is followed by another, which queues up behind the writer and anybody else who
     /// waits for the lock. So each gets one call through. If those calls are so large, or the
-    /// writers so many, that the backlog hardly falls, the holds get longer. None is shorter than
-    /// `excess`, the time that the disk needs to bring all floods back within their limits: a quick
-    /// writer gets in many calls before the next hold has the lock.
+    /// writers so many, that the backlog hardly falls, the holds get longer. While `is_crowded`
+    /// they are as long as can be: a quick writer gets in many calls before the next has the lock.
     pub fn hold(
         &mut self,
         around: &Surroundings,
-        excess: Duration,
+        is_crowded: bool,
         deadline: Instant,
     ) -> Option<()> {
         let (now, (armed_at, backlog)) = (Instant::now(), self.armed);
         if let Some(hold) = &self.hold {
-            let length = self.hold_length.max(excess).min(HOLD_LENGTH_MAX);
+            let length = if is_crowded { HOLD_LENGTH_MAX } else { self.hold_length };
             if now < armed_at + length && hold.deadline >= deadline.min(now + RELIEF) {
                 return Some(());
             }

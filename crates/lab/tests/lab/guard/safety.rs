@@ -8,16 +8,20 @@ use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{Signal, kill_process};
 use unstall_core::{Bytes, Rate};
-use unstall_lab::{Disk, Model};
+use unstall_lab::{Disk, Fs, Model};
 
 use super::support::{Guard, MANY_FILES, TIGHT, shell};
 use crate::run::support::{Kit, flat, succeed};
 
 const ONE_FILE: &str = "dd if=$SOURCE of=$DISK/copy bs=64K status=none";
+/// One flood for each kind of hold: a direct read, a read from the cache, a map and a listing.
+const HOLDS: [(Fs, &str); 4] =
+    [(Fs::Ext4, ONE_FILE), (Fs::Xfs, ONE_FILE), (Fs::Btrfs, ONE_FILE), (Fs::Ext4, MANY_FILES)];
 
 /// Floods a disk that takes over a minute for it. After `fault` the writer must end long before that.
-fn runs_free_after(script: &str, fault: impl Fn(&Guard, &Disk)) {
-    let (kit, disk) = (Kit::new(Bytes::mib(300)), flat(4));
+fn runs_free_after((fs, script): (Fs, &str), fault: impl Fn(&Guard, &Disk)) {
+    let kit = Kit::new(Bytes::mib(300));
+    let disk = Disk::builder(Model::flat().with_speed(Rate::mib_per_s(4))).fs(fs).start().unwrap();
     let guard = Guard::pacing(&disk, "cap = false");
     let mut writer = shell(&kit, &disk, script).spawn().unwrap();
     guard.held_flood();
@@ -27,23 +31,26 @@ fn runs_free_after(script: &str, fault: impl Fn(&Guard, &Disk)) {
     guard.until("the writer's end", || writer.try_wait().unwrap().is_some());
     let written = disk.counters().unwrap().written;
     disk.set_model(None).unwrap();
-    assert!(writer.wait().unwrap().success() && written < Bytes::mib(20), "{script}: {written}");
+    assert!(
+        writer.wait().unwrap().success() && written < Bytes::mib(20),
+        "{fs:?}, {script}: {written}"
+    );
 }
 
 #[test]
 #[ignore = "lab tier: needs root"]
 fn a_hold_ends_when_guard_is_killed_or_stopped() {
-    for script in [ONE_FILE, MANY_FILES] {
-        runs_free_after(script, |guard, _| guard.signal(Signal::KILL));
-        runs_free_after(script, |guard, _| guard.signal(Signal::STOP));
+    for hold in HOLDS {
+        runs_free_after(hold, |guard, _| guard.signal(Signal::KILL));
+        runs_free_after(hold, |guard, _| guard.signal(Signal::STOP));
     }
 }
 
 #[test]
 #[ignore = "lab tier: needs root"]
 fn a_hold_ends_when_the_pacer_is_stopped_too() {
-    for script in [ONE_FILE, MANY_FILES] {
-        runs_free_after(script, |guard, _| {
+    for hold in HOLDS {
+        runs_free_after(hold, |guard, _| {
             kill_process(guard.pacer(), Signal::STOP).unwrap();
             guard.signal(Signal::STOP);
         });
@@ -53,10 +60,12 @@ fn a_hold_ends_when_the_pacer_is_stopped_too() {
 #[test]
 #[ignore = "lab tier: needs root"]
 fn a_hold_ends_when_the_disk_dies_and_guard_still_answers() {
-    runs_free_after(ONE_FILE, |guard, disk| {
-        disk.set_speed(Rate(1)).unwrap();
-        assert_eq!(guard.status()["running"], true);
-    });
+    for fs in [Fs::Ext4, Fs::Xfs] {
+        runs_free_after((fs, ONE_FILE), |guard, disk| {
+            disk.set_speed(Rate(1)).unwrap();
+            assert_eq!(guard.status()["running"], true);
+        });
+    }
 }
 
 #[test]

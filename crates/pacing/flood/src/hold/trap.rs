@@ -73,7 +73,8 @@ impl Trap {
         self.protect(MprotectFlags::READ | MprotectFlags::WRITE)
     }
 
-    /// From now on such a call fails, as does one that is waiting. So it never reaches the disk.
+    /// From now on such a call fails, as does one that is waiting. So a direct read never reaches
+    /// the disk.
     pub fn open(&self) -> io::Result<()> {
         self.protect(MprotectFlags::empty())?;
         self.control(UFFDIO_WAKE, &mut [self.address as u64, SIZE as u64, 0, 0])

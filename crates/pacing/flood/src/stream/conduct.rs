@@ -127,9 +127,9 @@ impl Conduct {
         }
     }
 
-    /// Where the backlog starts, if it is one run.
-    pub fn cursor(&self) -> u64 {
-        self.cursor
+    /// A block in the middle of the backlog, if that is one run. It should stay dirty for a while.
+    pub fn middle_block(&self) -> u64 {
+        self.cursor.saturating_add(self.backlog.0 / 2) / BLOCK * BLOCK
     }
 
     pub fn pressure(&self) -> Rate {
