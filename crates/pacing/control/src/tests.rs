@@ -85,24 +85,6 @@ fn the_allowance_is_a_second_of_work_whatever_the_folios() {
 }
 
 #[test]
-fn a_locked_writer_gains_nothing_from_a_disk_that_only_starts_fast() {
-    let mut rig = Rig::new(Settings::new(CEILING));
-    let mut allowed_after = |total: Bytes, speed: Rate| {
-        let mut sent = Bytes::ZERO;
-        while sent < total {
-            let bytes = rig.window(Backlog { holds: Holds::Lock, ..open(Bytes::mib(8)) }).size;
-            rig.answer(Written { bytes, time: speed.time_for(bytes), ..Written::default() });
-            sent += bytes;
-        }
-        rig.controller.limit(rig.now, JOB).allowed
-    };
-    let early = allowed_after(Bytes::mib(4), Rate::mib_per_s(100));
-    assert!(early < Bytes::mib(8), "{early}");
-    let late = allowed_after(Bytes::mib(100), SPEED);
-    assert!((Bytes::mib(36)..Bytes::mib(44)).contains(&late), "{late}");
-}
-
-#[test]
 fn the_delay_is_the_time_that_the_excess_takes() {
     let mut rig = Rig::trained(Bytes::kib(4));
     let allowed = rig.controller.limit(rig.now, JOB).allowed;

@@ -69,9 +69,6 @@ pub const SHORTFALL_SLACK: Bytes = Bytes::mib(32);
 
 /// Their backlog while others use the device: all that a closing sync can then put in anyone's way.
 pub const COMPANY_WINDOWS: f64 = 3.0;
-/// Without company they may be ahead by no more than this share of all that has been timed, since a
-/// disk with a cache looks fast at first, and a neighbour takes a moment to show.
-pub const EARNED_SHARE: f64 = 0.5;
 /// Two uses of the device that are closer than this are one, such as a commit of the journal.
 pub const COMPANY_GAP_MIN: Duration = Duration::from_millis(150);
 /// Two that are further apart are the file system's own housekeeping, which comes every 5 s.

@@ -17,8 +17,6 @@ use crate::{
 pub struct Windows {
     settings: Settings,
     speed: Speed,
-    /// All that the speed has been learned from.
-    timed: Bytes,
     backlog_law: BacklogLaw,
     window_law: WindowLaw,
     pub pauses: Pauses,
@@ -71,7 +69,6 @@ impl Windows {
         Self {
             settings,
             speed: Speed::default(),
-            timed: Bytes::ZERO,
             backlog_law: BacklogLaw::new(settings.backlog, settings.ceiling),
             window_law: WindowLaw::new(goal),
             pauses: Pauses::new(settings.share),
@@ -109,7 +106,6 @@ impl Windows {
             }
             (Holds::Lock, Pattern::Stream) => speed
                 .map_or(Bytes::ZERO, |speed| speed.over(self.settings.backlog))
-                .min(self.timed.scale(EARNED_SHARE))
                 .min(self.settings.ceiling),
             _ => self.backlog_law.allowed(speed, size, pattern),
         };
@@ -239,7 +235,6 @@ impl Windows {
         };
         let Some(Written { bytes, time, is_disturbed, .. }) = confirmed else { return };
         self.speed.record(bytes, time);
-        self.timed += bytes;
         if let Some(speed) = self.speed().filter(|_| !is_disturbed) {
             self.window_law.record(bytes, time, speed);
         }
