@@ -360,18 +360,11 @@ impl Stream {
     ///
     /// A long hold is followed by another, which queues up behind the writer and anybody else who
     /// waits for the lock. So each gets one call through. If those calls are so large, or the
-    /// writers so many, that the backlog hardly falls, the holds get longer. While `is_crowded`
-    /// they are as long as can be: a quick writer gets in many calls before the next has the lock.
-    pub fn hold(
-        &mut self,
-        around: &Surroundings,
-        is_crowded: bool,
-        deadline: Instant,
-    ) -> Option<()> {
+    /// writers so many, that the backlog hardly falls, the holds get longer.
+    pub fn hold(&mut self, around: &Surroundings, deadline: Instant) -> Option<()> {
         let (now, (armed_at, backlog)) = (Instant::now(), self.armed);
         if let Some(hold) = &self.hold {
-            let length = if is_crowded { HOLD_LENGTH_MAX } else { self.hold_length };
-            if now < armed_at + length && hold.deadline >= deadline.min(now + RELIEF) {
+            if now < armed_at + self.hold_length && hold.deadline >= deadline.min(now + RELIEF) {
                 return Some(());
             }
             if self.backlog() > backlog.scale(1.0 - HOLD_GAIN_MIN) {

@@ -25,8 +25,6 @@ const SLACK_WINDOWS: f64 = 3.0;
 const FOLDER_CHECK: Duration = Duration::from_millis(1);
 /// A file's hold ends this long after the disk was last seen to be alive.
 const HOLD_MAX: Duration = Duration::from_millis(800);
-/// Holds are not relieved while the disk needs longer than this to bring floods within their limits.
-const CROWDED: Duration = Duration::from_millis(50);
 /// None begins on a disk that has finished nothing for this long.
 const STANDSTILL: Duration = Duration::from_millis(500);
 /// No cap is lower, so a smaller backlog is no reason to ask for one.
@@ -77,13 +75,6 @@ impl Driver<'_> {
         limit.backlog > if is_held { low } else { limit.allowed }
     }
 
-    /// How far the files that are held are over their limits, in all.
-    fn excess(&self) -> Bytes {
-        let held = self.streams.iter().filter(|it| it.has_hold());
-        let limits = held.map(|it| self.controller.limit(self.clock(), it.job));
-        limits.map(|limit| limit.backlog - limit.allowed).sum()
-    }
-
     /// A hold is of use only while the disk works off the backlog, and only if that takes time.
     fn may_hold(&mut self) -> bool {
         let is_asked_for = self.assignment.backlog.or(self.assignment.latency).is_some();
@@ -106,7 +97,6 @@ impl Driver<'_> {
         let (now, may_hold) = (Instant::now(), !self.floods.is_empty() && self.may_hold());
         let (speed, target) = (self.speed(), self.target());
         let elapsed = now - std::mem::replace(&mut self.held_at, now);
-        let is_crowded = may_hold && speed.time_for(self.excess()) > CROWDED;
         let mut held = HashSet::new();
         for at in 0..self.streams.len() {
             let is_held = self.streams[at].is_held();
@@ -125,7 +115,7 @@ impl Driver<'_> {
             if !should_hold {
                 self.streams[at].release();
             } else {
-                self.streams[at].hold(&around, is_crowded, self.counters.1 + HOLD_MAX);
+                self.streams[at].hold(&around, self.counters.1 + HOLD_MAX);
             }
         }
         for at in 0..self.batches.len() {
