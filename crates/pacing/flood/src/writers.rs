@@ -229,7 +229,10 @@ impl Writers {
     /// Calls `visit` for each process that has taken a stride.
     pub fn survey(&mut self, now: Instant, mut visit: impl FnMut(&Identity, Stride)) {
         self.active.retain(|pid| {
-            let Some(writer) = self.all.get_mut(pid) else { return false };
+            // It may have come to be spared since it was listed.
+            let Some(writer) = self.all.get_mut(pid).filter(|it| !it.identity.is_spared) else {
+                return false;
+            };
             let Ok(io) = Io::read(&self.root, *pid) else { return false };
             let (start, began) = writer.stride;
             let Io { dirtied, output, .. } = io.since(start);
@@ -275,6 +278,20 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn a_watched_writer_is_left_once_it_paces_itself() {
+        let assignment = Assignment { paces_all: true, ..Assignment::default() };
+        let exemptions = Exemptions { assignment, own: [0; 2], pacers: Vec::new() };
+        let mut writers = Writers::new(Root::live(), exemptions);
+        let (pid, now) = (std::process::id(), Instant::now());
+        for (pacers, is_watched) in [(vec![], true), (vec![pid], false)] {
+            writers.set_pacers(pacers);
+            writers.note(now, pid, true);
+            writers.survey(now, |writer, _| assert!(!writer.is_spared));
+            assert_eq!(writers.are_watched(), is_watched);
+        }
+    }
 
     #[test]
     fn the_system_the_exempt_and_the_self_paced_are_spared() {
