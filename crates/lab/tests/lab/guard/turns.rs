@@ -6,8 +6,8 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::Child;
 
 use rustix::process::Signal;
-use unstall_core::Bytes;
-use unstall_lab::Disk;
+use unstall_core::{Bytes, Rate};
+use unstall_lab::{Disk, Model};
 
 use super::support::{Guard, TIGHT, written_during};
 use crate::run::support::{Kit, as_nobody, flat};
@@ -26,14 +26,18 @@ fn start_run(kit: &Kit, disk: &Disk, name: &str) -> Child {
 #[test]
 #[ignore = "lab tier: needs root"]
 fn eight_runs_have_one_window_between_them() {
-    let (kit, disk) = (Kit::new(Bytes::mib(12)), flat(40));
+    let (kit, disk) = (Kit::new(Bytes::mib(32)), flat(40));
     let window_max = |names: &str| {
+        disk.set_model(Some(Model::flat().with_speed(Rate::mib_per_s(40)))).unwrap();
         let runs: Vec<_> =
             names.chars().map(|name| start_run(&kit, &disk, &name.to_string())).collect();
-        // Their first windows are small, and their last are followed by syncs.
+        // Their first windows are small, and the first to end syncs the whole file system.
         disk.reset_counters().unwrap();
-        crate::run::support::wait_for("half", || disk.counters().unwrap().written > Bytes::mib(48));
+        crate::run::support::wait_for("windows", || {
+            disk.counters().unwrap().written > Bytes::mib(48)
+        });
         let most = disk.counters().unwrap().window_max;
+        disk.set_model(None).unwrap();
         runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
         most
     };
