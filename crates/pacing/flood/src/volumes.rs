@@ -17,12 +17,13 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 use unstall_control::Space;
 use unstall_core::Bytes;
 use unstall_host::block::resolve;
+use unstall_host::clock::thread_cpu;
 use unstall_host::mounts::{Mount, Mounts};
 use unstall_host::process::Descriptor;
 use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root};
-use unstall_pace::internal::Budget;
 
+use crate::credit::Credit;
 use crate::events::{Events, Handle};
 use crate::pacer::link_to;
 
@@ -31,8 +32,10 @@ const HAVE_FOLDER_LOCKS: [&str; 5] = ["ext2", "ext3", "ext4", "xfs", "btrfs"];
 /// An anchor is looked for among this many writers, and this many descriptors of each.
 const ANCHOR_WRITERS_MAX: usize = 8;
 const ANCHOR_DESCRIPTORS_MAX: usize = 64;
-/// That takes one part in this many of a core.
-const ANCHOR_CPU_PARTS: u32 = 30;
+/// A writer of small files is often between two, so their descriptor is tried this many times.
+const ANCHOR_TRIES: usize = 4;
+/// The ration for all that.
+const ANCHOR_RATION: (u32, Duration) = (30, Duration::from_secs(1));
 /// For this long after it has gone, its mount is taken to be the one in use.
 const WAY_MEMORY: Duration = Duration::from_secs(1);
 const NUMBERS_MAX: usize = 4096;
@@ -50,7 +53,7 @@ pub struct Volume {
     /// When an anchor last held.
     anchored_at: Option<Instant>,
     has_one_mount: bool,
-    searches: Budget,
+    searches: Credit,
     /// Kept only on btrfs, where opening a folder takes its lock, and so would wait for a hold.
     held: RefCell<Vec<HeldFolder>>,
 }
@@ -72,7 +75,7 @@ impl Volume {
             anchored: None,
             anchored_at: None,
             has_one_mount: mounts.len() == 1,
-            searches: Budget::default(),
+            searches: Credit::new(ANCHOR_RATION, Instant::now()),
             held: RefCell::default(),
         };
         let mut attempts = mounts.iter().map(attempt);
@@ -239,7 +242,11 @@ impl Volumes {
 
     /// The volume that takes the writes to `link`, a file or folder that `pid` has open.
     pub fn under(&mut self, pid: u32, link: &Path) -> Option<(DeviceNumber, Storage)> {
-        let (number, mount_id) = place(CWD, link)?;
+        self.under_place(pid, place(CWD, link)?)
+    }
+
+    fn under_place(&mut self, pid: u32, place: Place) -> Option<(DeviceNumber, Storage)> {
+        let (number, mount_id) = place;
         if self.get(number).is_some() {
             return Some((number, Storage::Block));
         }
@@ -296,20 +303,20 @@ impl Volumes {
             volume.anchored_at = Some(Instant::now());
             return true;
         }
-        if !volume.searches.is_due(ANCHOR_CPU_PARTS, Duration::ZERO) {
+        let now = Instant::now();
+        if !volume.searches.wait(now).is_zero() {
             return false;
         }
-        let (mut searches, root) = (std::mem::take(&mut volume.searches), self.root.clone());
-        let anchor = searches.spend(|| {
-            // The latest writer is the flood, whose files are the first to be closed.
-            writers().into_iter().take(ANCHOR_WRITERS_MAX).rev().find_map(|pid| {
-                let files = std::iter::once_with(|| Descriptor::all(&root, pid)).flatten();
-                let files = files.take(ANCHOR_DESCRIPTORS_MAX).map(|it| it.link(&root));
-                let mut links = std::iter::once(root.join(format!("proc/{pid}/cwd"))).chain(files);
-                links.find_map(|link| {
-                    let found = place(CWD, &link)?;
-                    (self.under(pid, &link)?.0 == device).then_some((link, found))
-                })
+        let (root, cpu) = (self.root.clone(), thread_cpu());
+        // The latest writer is the flood, whose files are the first to be closed.
+        let anchor = writers().into_iter().take(ANCHOR_WRITERS_MAX).rev().find_map(|pid| {
+            let open = || Descriptor::all(&root, pid).into_iter().map(|it| it.fd);
+            let numbers = std::iter::once_with(|| numbers_to_try(open())).flatten();
+            let files = numbers.map(|fd| Descriptor { pid, fd }.link(&root));
+            let mut links = std::iter::once(root.join(format!("proc/{pid}/cwd"))).chain(files);
+            links.find_map(|link| {
+                let found = place(CWD, &link)?;
+                (self.under_place(pid, found)?.0 == device).then_some((link, found))
             })
         });
         let mount = anchor.as_ref().and_then(|(_, (_, id))| self.mounts.by_id((*id)?));
@@ -318,11 +325,32 @@ impl Volumes {
         if anchor.is_some() {
             (volume.anchored, volume.anchored_at) = (mount, Some(Instant::now()));
         }
-        (volume.anchor, volume.searches) = (anchor, searches);
+        volume.anchor = anchor;
+        volume.searches.spend(now, thread_cpu().saturating_sub(cpu));
         volume.anchor.is_some()
     }
 }
 
+/// The descriptors that are `open`, and then again those under which files come and go: the last,
+/// and the one that the next file will get.
+fn numbers_to_try(open: impl Iterator<Item = u32>) -> Vec<u32> {
+    let open: Vec<_> = open.take(ANCHOR_DESCRIPTORS_MAX).collect();
+    let next = (0..).find(|number| !open.contains(number));
+    let changing = Vec::from_iter(next.into_iter().chain(open.last().copied()));
+    [open, changing.repeat(ANCHOR_TRIES)].concat()
+}
+
 fn sequence(root: &Root, disks: &[String]) -> Vec<Option<u64>> {
     disks.iter().map(|disk| root.value(format!("sys/class/block/{disk}/diskseq"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_descriptor_of_a_writer_between_two_files_is_tried_too() {
+        let numbers = numbers_to_try([0, 1, 2, 5].into_iter());
+        assert_eq!(numbers, [0, 1, 2, 5, 3, 5, 3, 5, 3, 5, 3, 5]);
+    }
 }

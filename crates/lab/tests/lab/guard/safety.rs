@@ -7,6 +7,7 @@ use std::process::Command;
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{Signal, kill_process};
+use tempfile::TempDir;
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Fs, Model};
 
@@ -101,19 +102,35 @@ fn a_mount_is_not_busy_once_its_writer_has_ended() {
     guard.held_flood();
 }
 
+/// A second mount of a lab disk. The disk cannot go until this has.
+struct SecondMount(TempDir);
+
+impl SecondMount {
+    fn of(disk: &Disk) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        rustix::mount::mount_bind(disk.path(), folder.path()).unwrap();
+        Self(folder)
+    }
+}
+
+impl Drop for SecondMount {
+    fn drop(&mut self) {
+        unmount(self.0.path(), UnmountFlags::DETACH).unwrap();
+    }
+}
+
 #[test]
 #[ignore = "lab tier: needs root"]
 fn a_flood_through_one_mount_keeps_no_other_busy() {
-    let (kit, disk, other) = (Kit::new(Bytes::mib(100)), flat(20), tempfile::tempdir().unwrap());
+    let (kit, disk) = (Kit::new(Bytes::mib(100)), flat(20));
     let guard = Guard::pacing(&disk, TIGHT);
-    rustix::mount::mount_bind(disk.path(), other.path()).unwrap();
-    let mut writer = shell(&kit, &disk, MANY_FILES).env("DISK", other.path()).spawn().unwrap();
+    let other = SecondMount::of(&disk);
+    let mut writer = shell(&kit, &disk, MANY_FILES).env("DISK", other.0.path()).spawn().unwrap();
     guard.held_flood();
     let answer = unmount(disk.path(), UnmountFlags::EXPIRE);
     let was_writing = writer.try_wait().unwrap().is_none();
     disk.set_model(None).unwrap();
     assert!(writer.wait().unwrap().success());
-    unmount(other.path(), UnmountFlags::DETACH).unwrap();
     assert_eq!((answer, was_writing), (Err(Errno::AGAIN), true));
 }
 
