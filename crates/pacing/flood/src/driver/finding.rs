@@ -321,8 +321,10 @@ impl Driver<'_> {
                 true => batch.len() > 0,
                 false => is_piling_up && batch.has_unweighed(),
             };
+            // One that is held has no new file open, so the ration is kept for when it runs.
+            let writers = || if batch.has_holds() { Vec::new() } else { self.writers.recent() };
             batch.is_reachable = is_wanted
-                && (self.volumes.find_anchor(batch.volume, || self.writers.recent())
+                && (self.volumes.find_anchor(batch.volume, writers)
                     || (self.volumes.get(batch.volume).is_some_and(Volume::is_way_known)
                         && batch.is_at_work(&self.root)));
             let begins = |batch: &Batch| !batch.is_flood && batch.backlog() >= onset;
