@@ -259,8 +259,9 @@ impl Volumes {
         // Files on btrfs and overlayfs report numbers of their own, and a container has its own mounts.
         if !self.numbers.contains_key(&number) {
             let theirs = Mounts::parse(&self.root.bytes(format!("proc/{pid}/mountinfo")).ok()?);
-            let mount = theirs.by_id(mount_id?).or_else(|| self.mounts.by_id(mount_id?))?;
+            // Pipes and sockets are on no listed mount, which is worth remembering too.
             let find = || {
+                let mount = theirs.by_id(mount_id?).or_else(|| self.mounts.by_id(mount_id?))?;
                 let layer = match resolve::upper_folder(mount) {
                     Some(upper) => self.mounts.containing(upper)?,
                     None => mount,
@@ -346,7 +347,18 @@ fn sequence(root: &Root, disks: &[String]) -> Vec<Option<u64>> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::fd::AsRawFd;
+
     use super::*;
+
+    #[test]
+    fn the_mount_table_is_read_once_for_all_pipes() {
+        let (mut volumes, pid) = (Volumes::on(Root::live(), Vec::new()), std::process::id());
+        let (pipe, _) = io::pipe().unwrap();
+        let link = Descriptor { pid, fd: pipe.as_raw_fd() as u32 }.link(&Root::live());
+        assert_eq!(volumes.under(pid, &link), None);
+        assert_eq!(Vec::from_iter(volumes.numbers.into_values()), [None]);
+    }
 
     #[test]
     fn the_descriptor_of_a_writer_between_two_files_is_tried_too() {
