@@ -8,7 +8,7 @@ use rustix::process::{Signal, kill_process};
 use unstall_core::Bytes;
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{Guard, MANY_FILES, TIGHT, shell, written_during};
+use super::support::{Guard, MANY_FILES, TIGHT, many_files_steadily, shell, written_during};
 use crate::run::support::{Kit, as_nobody, flat, succeed};
 use crate::tuning::Tuning;
 
@@ -45,9 +45,9 @@ fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
 fn files_made_in_the_top_folder_of_btrfs_are_held() {
     let (kit, disk) = (Kit::new(SIZE), Disk::builder(Model::flat()).fs(Fs::Btrfs).start().unwrap());
     let guard = Guard::pacing(&disk, &format!("{TIGHT}cap = false"));
-    let written = written_during(&kit, &disk, &MANY_FILES.replace("/parts", ""));
+    let written = written_during(&kit, &disk, &many_files_steadily().replace("/parts", ""));
     assert!(written > MOST, "{written}\n{}", guard.log());
-    guard.until_it_says("has ended");
+    guard.until("its end", || guard.held_flood()["state"] != "ongoing");
     let flood = guard.held_flood();
     assert!(flood["paced_bytes"].as_u64() > Some(MOST.0), "{flood}");
 }

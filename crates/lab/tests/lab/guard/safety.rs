@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{Guard, MANY_FILES, TIGHT, shell};
+use super::support::{Guard, MANY_FILES, TIGHT, many_files_steadily, shell};
 use crate::run::support::{Kit, flat, succeed};
 
 const ONE_FILE: &str = "dd if=$SOURCE of=$DISK/copy bs=64K status=none";
@@ -125,7 +125,8 @@ fn a_flood_through_one_mount_keeps_no_other_busy() {
     let (kit, disk) = (Kit::new(Bytes::mib(100)), flat(20));
     let guard = Guard::pacing(&disk, TIGHT);
     let other = SecondMount::of(&disk);
-    let mut writer = shell(&kit, &disk, MANY_FILES).env("DISK", other.0.path()).spawn().unwrap();
+    let mut writer =
+        shell(&kit, &disk, &many_files_steadily()).env("DISK", other.0.path()).spawn().unwrap();
     guard.held_flood();
     let answer = unmount(disk.path(), UnmountFlags::EXPIRE);
     let was_writing = writer.try_wait().unwrap().is_none();

@@ -26,6 +26,14 @@ with open(sys.argv[1], \"rb\") as source:
     while part := source.read(1 << 17):
         with open(f\"{sys.argv[2]}/{source.tell():012}\", \"xb\") as file: file.write(part)' $SOURCE $DISK/parts";
 
+/// [`MANY_FILES`] at no more than 250 MiB/s. That outruns a lab disk, and a debug build of guard
+/// keeps up with it whatever the speed of the machine's memory.
+pub fn many_files_steadily() -> String {
+    MANY_FILES
+        .replace("import sys", "import sys, time")
+        .replace("(part)", "(part); time.sleep(5e-4)")
+}
+
 /// `script`, with the kit's data in `$SOURCE` and the disk in `$DISK`.
 pub fn shell(kit: &Kit, disk: &Disk, script: &str) -> Command {
     let mut command = Command::new("sh");
