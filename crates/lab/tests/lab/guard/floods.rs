@@ -8,7 +8,7 @@ use rustix::process::{Signal, kill_process};
 use unstall_core::Bytes;
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{Guard, MANY_FILES, TIGHT, many_files_steadily, shell, written_during};
+use super::support::{Guard, TIGHT, many_files_steadily, shell, written_during};
 use crate::run::support::{Kit, as_nobody, flat, succeed};
 use crate::tuning::Tuning;
 
@@ -29,7 +29,7 @@ fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
     for fs in [Fs::Ext4, Fs::Xfs, Fs::Btrfs, Fs::Overlay] {
         let disk = Disk::builder(Model::flat()).fs(fs).start().unwrap();
         let guard = Guard::pacing(&disk, TIGHT);
-        for script in [SENDFILE, MANY_FILES] {
+        for script in [SENDFILE, &many_files_steadily()] {
             let written = written_during(&kit, &disk, script);
             assert!(written > MOST, "{fs:?}, {script}: {written}\n{}", guard.log());
         }
