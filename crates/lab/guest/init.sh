@@ -31,6 +31,15 @@ tar -xf /lab/root.tar -C /
 ln -s /proc/self/mounts /etc/mtab
 ip link set lo up
 
+# A sign of life tells a frozen machine from a script that hangs. The host may ask where that does.
+(
+    until [ -e /lab/list-processes ]; do
+        echo >>/lab/pulse
+        sleep 5
+    done
+    /usr/bin/ps -L --ppid 2 -N -o pid,stat,wchan:24,args
+) &
+
 # The script writes to a pipe, so that its output is no file for a pacer to find.
 mkfifo /run/output
 cat /run/output >/lab/output &

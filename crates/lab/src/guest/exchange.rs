@@ -41,6 +41,7 @@ impl Exchange {
         fs::write(exchange.file("lib.sh"), include_str!("../../guest/lib.sh"))?;
         fs::write(exchange.file("copy.sh"), include_str!("../../guest/copy.sh"))?;
         File::create(exchange.file("output"))?;
+        File::create(exchange.file("pulse"))?;
         exchange.pack_root()?;
         Ok(exchange)
     }
@@ -52,6 +53,16 @@ impl Exchange {
     /// The script's output, which grows while it runs.
     pub(super) fn output(&self) -> Result<File> {
         Ok(File::open(self.file("output"))?)
+    }
+
+    /// How many signs of life the guest has given.
+    pub(super) fn beats(&self) -> Result<u64> {
+        Ok(self.file("pulse").metadata()?.len())
+    }
+
+    /// Has the guest list its processes on the console, with its next sign of life.
+    pub(super) fn ask_for_processes(&self) -> Result<()> {
+        Ok(fs::write(self.file("list-processes"), "")?)
     }
 
     /// The script's exit status, if it got as far as having one.

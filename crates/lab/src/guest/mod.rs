@@ -25,6 +25,12 @@ use crate::binaries::profile_dir;
 use exchange::Exchange;
 pub use kernel::Kernel;
 
+/// A guest gives a sign of life every 5 s, from about 7 s after its start.
+const SILENCE_MAX: Duration = Duration::from_secs(60);
+/// This long before its timeout, a guest is asked what its processes are waiting for.
+const LISTING_TIME: Duration = Duration::from_secs(15);
+const FROZEN: &str = "gave no sign of life";
+
 /// A throttled virtio disk, kept in the host's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GuestDisk {
@@ -78,6 +84,7 @@ pub struct Guest {
     disks: Vec<GuestDisk>,
     memory: Bytes,
     timeout: Duration,
+    silence_max: Duration,
     binaries: Option<PathBuf>,
 }
 
@@ -85,7 +92,8 @@ impl Guest {
     /// A guest with 1 GiB of memory, no disk and five minutes to finish.
     pub fn new(kernel: Kernel) -> Self {
         let (memory, timeout) = (Bytes::mib(1024), Duration::from_secs(300));
-        Self { kernel, disks: Vec::new(), memory, timeout, binaries: None }
+        let silence_max = SILENCE_MAX;
+        Self { kernel, disks: Vec::new(), memory, timeout, silence_max, binaries: None }
     }
 
     /// Adds a disk: first /dev/vda, then /dev/vdb.
@@ -104,6 +112,11 @@ impl Guest {
         Self { timeout, ..self }
     }
 
+    /// How long the guest may give no sign of life before it counts as frozen; a minute unless given.
+    pub fn silence_max(self, silence_max: Duration) -> Self {
+        Self { silence_max, ..self }
+    }
+
     /// The folder that leads the guest's `PATH` as /build; the running program's own unless given.
     pub fn binaries(self, dir: impl Into<PathBuf>) -> Self {
         Self { binaries: Some(dir.into()), ..self }
@@ -113,9 +126,12 @@ impl Guest {
     pub fn run(&self, script: &Path, arguments: &[&str]) -> Result<Outcome> {
         let mut bytes = Vec::new();
         let mut status = self.stream(script, arguments, &mut bytes);
-        // Under emulation, one processor now and then trips over code that the other is patching.
-        if status.as_ref().is_err_and(|error| error.to_string().contains("int3")) {
-            eprintln!("lab: the emulated kernel crashed while patching itself; booting again");
+        // Under emulation, one processor now and then trips over code that the other is patching
+        // (`int3`), or the whole machine stands still. A fault of unstall's would come back.
+        if let Err(error) = &status
+            && ["int3", FROZEN].iter().any(|sign| error.to_string().contains(sign))
+        {
+            eprintln!("lab: booting once more, after this: {error}");
             bytes.clear();
             status = self.stream(script, arguments, &mut bytes);
         }
@@ -141,16 +157,16 @@ impl Guest {
         let mut command = qemu::command(self, &files);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.reopen()?);
         let qemu = Running(command.spawn().context("cannot run setpriv to start QEMU")?);
-        let stopped = qemu.follow(exchange.output()?, sink, self.timeout)?;
+        let end = qemu.follow(self, &exchange, sink)?;
         if let Some(status) = exchange.status() {
             return Ok(status);
         }
         let mut log = fs::read(console.path())?;
         complaints.read_to_end(&mut log)?;
-        let what = if stopped {
-            "stopped before its script ended".to_owned()
-        } else {
-            format!("did not finish in {:?}", self.timeout)
+        let what = match end {
+            End::Stopped => "stopped before its script ended".to_owned(),
+            End::Frozen => format!("{FROZEN} for {:?}", self.silence_max),
+            End::TimedOut => format!("did not finish in {:?}", self.timeout),
         };
         Err(anyhow!("the guest {what}\n{}", String::from_utf8_lossy(&log).trim_end()))
     }
@@ -162,18 +178,36 @@ fn image(disk: &GuestDisk) -> Result<File> {
     Ok(image)
 }
 
+/// Why a guest is followed no longer.
+enum End {
+    Stopped,
+    Frozen,
+    TimedOut,
+}
+
 /// QEMU, which is killed when this is dropped.
 struct Running(Child);
 
 impl Running {
-    /// Copies `output` to `sink` as it grows. Says whether QEMU stopped within `timeout`.
-    fn follow(mut self, mut output: File, sink: &mut dyn Write, timeout: Duration) -> Result<bool> {
-        let started = Instant::now();
+    /// Copies the script's output to `sink` as it grows, for as long as `guest` may run.
+    fn follow(mut self, guest: &Guest, exchange: &Exchange, sink: &mut dyn Write) -> Result<End> {
+        let (started, mut output) = (Instant::now(), exchange.output()?);
+        let (mut beats, mut heard_at) = (0, started);
         loop {
-            let stopped = self.0.try_wait()?.is_some();
+            let has_stopped = self.0.try_wait()?.is_some();
             io::copy(&mut output, sink)?;
-            if stopped || started.elapsed() > timeout {
-                return Ok(stopped);
+            let now = exchange.beats()?;
+            if now != beats {
+                (beats, heard_at) = (now, Instant::now());
+            }
+            if has_stopped {
+                return Ok(End::Stopped);
+            } else if heard_at.elapsed() > guest.silence_max {
+                return Ok(End::Frozen);
+            } else if started.elapsed() > guest.timeout {
+                return Ok(End::TimedOut);
+            } else if started.elapsed() + LISTING_TIME > guest.timeout {
+                exchange.ask_for_processes()?;
             }
             sleep(Duration::from_millis(50));
         }

@@ -29,3 +29,11 @@ fn a_guest_that_runs_out_of_time_is_an_error() {
     let error = guest.run(&script("machine.sh"), &[]).unwrap_err().to_string();
     assert!(error.contains("did not finish"), "{error}");
 }
+
+#[test]
+#[ignore = "guest tier: needs QEMU and Debian's kernels"]
+fn a_guest_that_gives_no_sign_of_life_counts_as_frozen() {
+    let guest = Guest::new(Kernel::V6_1).silence_max(Duration::ZERO);
+    let error = guest.run(&script("machine.sh"), &[]).unwrap_err().to_string();
+    assert!(error.contains("no sign of life"), "{error}");
+}
