@@ -1,6 +1,8 @@
 //! Block devices: which disk lies under a mount, and what it is doing.
 
 #[doc(hidden)]
+pub mod cache;
+#[doc(hidden)]
 pub mod resolve;
 
 use std::fs::{self, File};
@@ -61,6 +63,25 @@ impl Disk {
             let is_old = probe.is_err_and(|error| error.raw_os_error() == Some(libc::ENOSYS));
             (is_old && self.folder.join("dm").exists()).then_some(Meter(stat))
         })
+    }
+
+    /// Whether the kernel sends it flushes.
+    #[doc(hidden)]
+    pub fn has_volatile_cache(&self) -> bool {
+        fs::read(self.folder.join("queue/write_cache")).is_ok_and(|mode| mode == b"write back\n")
+    }
+
+    /// How far the kernel reads ahead on it.
+    #[doc(hidden)]
+    pub fn read_ahead(&self) -> Option<Bytes> {
+        let text = fs::read_to_string(self.folder.join("queue/read_ahead_kb")).ok()?;
+        Some(Bytes::kib(text.trim().parse::<u32>().ok()?.into()))
+    }
+
+    /// One of its attributes that never changes, and that anybody may read.
+    #[doc(hidden)]
+    pub fn landmark(&self) -> PathBuf {
+        self.folder.join("ext_range")
     }
 
     /// What is in it now. `None` for a device that software makes, such as a loop device: that is

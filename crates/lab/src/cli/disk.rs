@@ -12,7 +12,7 @@ use crate::{Disk, Fs, Model};
 /// The arguments of `lab disk`.
 #[derive(Debug, clap::Args)]
 pub struct DiskArgs {
-    /// flat, seeking, cloud, cached, burst or fast
+    /// flat, seeking, cloud, cached, hard, quota, burst or fast
     model: Model,
     /// The file system
     #[arg(long, value_enum, default_value_t)]

@@ -26,6 +26,8 @@ pub struct Model {
     pub latency: Duration,
     /// The cost of a request that does not start where the previous one ended.
     pub seek: Duration,
+    /// The least time from one read or write to the next, as under a quota of requests.
+    pub spacing: Duration,
     /// A volatile cache in front of the medium.
     pub cache: Option<Cache>,
     /// Credit for going faster than `speed`.
@@ -55,12 +57,14 @@ pub struct Burst {
 
 impl Model {
     /// Every named model.
-    pub fn named() -> [(&'static str, Self); 6] {
+    pub fn named() -> [(&'static str, Self); 8] {
         [
             ("flat", Self::flat()),
             ("seeking", Self::seeking()),
             ("cloud", Self::cloud()),
             ("cached", Self::cached()),
+            ("hard", Self::hard()),
+            ("quota", Self::quota()),
             ("burst", Self::burst()),
             ("fast", Self::fast()),
         ]
@@ -73,6 +77,7 @@ impl Model {
             channels: 1,
             latency: Duration::ZERO,
             seek: Duration::ZERO,
+            spacing: Duration::ZERO,
             cache: None,
             burst: None,
         }
@@ -93,6 +98,16 @@ impl Model {
     pub fn cached() -> Self {
         let cache = Cache { size: Bytes::mib(32), speed: Rate::mib_per_s(400) };
         Self { cache: Some(cache), ..Self::flat() }
+    }
+
+    /// A hard disk: the seeking one, with the cache of the cached one.
+    pub fn hard() -> Self {
+        Self { cache: Self::cached().cache, ..Self::seeking() }
+    }
+
+    /// The cloud disk, limited to 3,000 requests a second.
+    pub fn quota() -> Self {
+        Self { spacing: Duration::from_secs(1) / 3000, ..Self::cloud() }
     }
 
     /// 80 MiB/s for the first 240 MiB of a steady stream, then 20 MiB/s.

@@ -81,7 +81,7 @@ impl Timing {
     fn transfer(&mut self, start: Duration, offset: u64, len: Bytes) -> Duration {
         let idle = start.saturating_sub(self.free_at);
         let seek = if offset == self.head { Duration::ZERO } else { self.model.seek };
-        let busy = self.streaming_time(idle, len).saturating_add(seek);
+        let busy = self.streaming_time(idle, len).saturating_add(seek).max(self.model.spacing);
         self.head = offset.saturating_add(len.0);
         self.free_at = self.free_at.max(start).saturating_add(busy);
         busy
@@ -141,6 +141,15 @@ mod tests {
         let mut timing = Timing::new(Model::cloud());
         let finishes = [0, 1, 2].map(|at| timing.serve(START, write(at, 1)));
         assert_eq!(finishes, [ms(10), ms(18), ms(26)]);
+    }
+
+    #[test]
+    fn a_quota_limits_small_requests_and_not_large_ones() {
+        let mut timing = Timing::new(Model::quota());
+        let page = Op::Write { offset: 0, len: Bytes::kib(4) };
+        let last = (0..3000).map(|_| timing.serve(START, page)).last().unwrap();
+        assert_eq!(last.as_millis(), 1001);
+        assert_eq!(timing.serve(ms(2000), write(0, 1)), ms(2010));
     }
 
     #[test]

@@ -46,6 +46,8 @@ struct Writing {
     has_served_others: bool,
     /// Whether somebody has been found waiting behind it, so that its lead is waited for too.
     is_contended: bool,
+    /// When its flush was sent.
+    flushed_at: Option<Duration>,
 }
 
 pub struct Driver {
@@ -53,6 +55,9 @@ pub struct Driver {
     writers: Vec<Writer>,
     phase: Phase,
     requests: Vec<Request>,
+    /// What the disk has written for anybody since the last window.
+    written: Bytes,
+    pub flushes: u64,
     pub wakes_at: Option<Duration>,
     pub turns: Vec<Turn>,
 }
@@ -64,6 +69,8 @@ impl Driver {
             writers: jobs.iter().copied().map(Writer::new).collect(),
             phase: Phase::Ready,
             requests: Vec::new(),
+            written: Bytes::ZERO,
+            flushes: 0,
             wakes_at: Some(Duration::ZERO),
             turns: Vec::new(),
         }
@@ -74,6 +81,7 @@ impl Driver {
     }
 
     pub fn hear(&mut self, done: Done, world: &mut World) {
+        self.written += done.op.len();
         let own = self.requests.iter().position(|request| request.id == done.id);
         if let Some(at) = own {
             self.writers[self.requests.remove(at).job].retire(done.op.len());
@@ -107,6 +115,11 @@ impl Driver {
         let (mut held, mut result) = (None, None);
         match &mut self.phase {
             Phase::Writing(writing) => {
+                if writing.window.flushes && writing.flushed_at.is_none() {
+                    (writing.flushed_at, self.flushes) = (Some(world.now), self.flushes + 1);
+                    let (id, job) = (world.submit(Op::Flush), writing.window.job.0 as usize);
+                    return self.requests.push(Request { id, job, is_lead: false });
+                }
                 writing.is_contended |= world.in_flight > self.requests.len() as u64;
                 if writing.is_contended && !self.requests.is_empty() {
                     return;
@@ -117,7 +130,8 @@ impl Driver {
                         .write_until(world.now.min(writing.began + limit), false);
                 }
                 held = Some(job);
-                result = Some(Observation::Written(writing.result(world.now)));
+                let written = std::mem::take(&mut self.written);
+                result = Some(Observation::Written(writing.result(world.now, written)));
             }
             Phase::Pausing(sent) => {
                 let is_quiet = world.in_flight == 0 && world.requests == *sent;
@@ -188,21 +202,23 @@ impl Driver {
             }
             bytes += length;
         }
-        let (has_failed, has_served_others, is_contended) = Default::default();
-        Writing { window, began, bytes, has_failed, has_served_others, is_contended }
+        let (has_failed, has_served_others, is_contended, flushed_at) = Default::default();
+        Writing { window, began, bytes, has_failed, has_served_others, is_contended, flushed_at }
     }
 }
 
 impl Writing {
-    fn result(&self, now: Duration) -> Written {
+    fn result(&self, now: Duration, written: Bytes) -> Written {
         Written {
             bytes: self.bytes,
             amount: if self.has_failed { Amount::Failed } else { Amount::Counted },
             time: now - self.began,
+            flush: self.flushed_at.map(|at| now - at),
             is_disturbed: false,
             neighbours: Some(Neighbours {
                 is_waiting: self.is_contended,
                 was_served: self.has_served_others,
+                written,
             }),
         }
     }

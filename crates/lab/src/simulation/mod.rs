@@ -104,6 +104,8 @@ pub struct Run {
     pub is_finished: bool,
     /// Every window.
     pub turns: Vec<Turn>,
+    /// How often the driver flushed the disk's cache.
+    pub flushes: u64,
     /// How long each of the neighbour's commits took, from when it was due.
     pub waits: Vec<Duration>,
 }
@@ -198,6 +200,12 @@ impl Scenario {
             driver.act(&mut world);
         }
         let is_finished = driver.is_finished();
-        Run { time: world.now, is_finished, turns: driver.turns, waits: neighbour.waits }
+        Run {
+            time: world.now,
+            is_finished,
+            turns: driver.turns,
+            flushes: driver.flushes,
+            waits: neighbour.waits,
+        }
     }
 }

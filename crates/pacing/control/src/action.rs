@@ -9,7 +9,7 @@ use crate::JobId;
 /// What the device is to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Write a window, wait for it, and answer with `Observation::Written`.
+    /// Write a window, or read it if its job reads. Wait, and answer with `Observation::Written`.
     Write(Window),
     /// Leave the device to others for this long, and answer with `Observation::Queue`.
     Pause(Duration),
@@ -38,6 +38,8 @@ pub struct Window {
     pub hold: Hold,
     /// Whether the next window should be of another open file, so that each writer meets the hold.
     pub rotates_files: bool,
+    /// Whether the disk's cache is to be flushed after it. It then has no lead.
+    pub flushes: bool,
 }
 
 /// How the kernel hold is applied during a window.

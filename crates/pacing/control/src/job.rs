@@ -48,6 +48,8 @@ pub struct Jobs {
     /// What the job of the latest turn had been served before it. No job counts as having had
     /// less, so that time spent idle cannot be saved up and then used to shut the others out.
     floor: u64,
+    /// The jobs that other processes pace on the device.
+    pub peers: u64,
 }
 
 impl Jobs {
@@ -78,9 +80,14 @@ impl Jobs {
     /// How many jobs other than `id` have a backlog.
     pub fn rivals(&self, id: JobId) -> u64 {
         let is_rival = |(other, job): &(&JobId, &Job)| {
-            **other != id && job.unwritten(Pattern::Stream) > Bytes::ZERO
+            **other != id && !job.backlog.is_read && job.unwritten(Pattern::Stream) > Bytes::ZERO
         };
-        self.all.iter().filter(is_rival).count() as u64
+        self.all.iter().filter(is_rival).count() as u64 + self.peers
+    }
+
+    /// Whether no other job has anything for the device.
+    pub fn is_alone(&self, id: JobId) -> bool {
+        self.rivals(id) == 0 && !self.backlogs().any(|it| it.is_read && it.queued > Bytes::ZERO)
     }
 
     /// The part of `whole` for the job `id`, which shares it equally with its rivals.

@@ -16,8 +16,10 @@
 #![doc(hidden)]
 
 mod action;
+mod cache;
 mod company;
 mod job;
+mod lane;
 mod observation;
 mod pauses;
 mod rounds;
@@ -39,7 +41,8 @@ pub use crate::observation::{
 };
 use crate::rounds::Rounds;
 use crate::tunables::{
-    COMMIT_APPROACH_SHARE, GRAIN_MAX, GRAIN_MIN, GRAINS_PER_WINDOW, WAIT_MAX, WAIT_UNMEASURED,
+    COMMIT_APPROACH_SHARE, GRAIN_MAX, GRAIN_MIN, GRAINS_PER_WINDOW, READ_AHEADS, READ_LEAD_WINDOWS,
+    WAIT_MAX, WAIT_UNMEASURED,
 };
 use crate::windows::Windows;
 
@@ -127,13 +130,19 @@ impl Controller {
                 windows.pauses.saw_queue(now, is_quiet);
             }
             (Observation::Neighbour, Method::Windows(windows)) => windows.company.saw(now),
+            (Observation::Peers { count, is_syncing }, Method::Windows(windows)) => {
+                (self.jobs.peers, windows.is_peer_syncing) = (count, is_syncing);
+            }
             (Observation::Unanswered(bytes), Method::Rounds(rounds)) => rounds.unanswered = bytes,
             (Observation::Committed { bytes, has_failed }, Method::Rounds(rounds)) => {
                 rounds.committed(now, bytes, has_failed);
             }
             // Each method is only ever told the results of its own actions.
             (
-                Observation::Written(_) | Observation::Queue { .. } | Observation::Neighbour,
+                Observation::Written(_)
+                | Observation::Queue { .. }
+                | Observation::Neighbour
+                | Observation::Peers { .. },
                 Method::Rounds(_),
             )
             | (Observation::Unanswered(_) | Observation::Committed { .. }, Method::Windows(_)) => {}
@@ -164,9 +173,11 @@ impl Controller {
         }
     }
 
-    /// How long the device should need for `bytes`, whatever the rate. Zero if that is not known.
+    /// How long the device should need to acknowledge `bytes`, whatever the rate. Zero if that is not
+    /// known.
     pub fn time_for(&self, bytes: Bytes) -> Duration {
         let speed = match &self.method {
+            Method::Windows(windows) if windows.cache.hides_work() => windows.intake.get(),
             Method::Windows(windows) => windows.speed(),
             Method::Rounds(rounds) => rounds.speed(),
         };
@@ -187,6 +198,15 @@ impl Controller {
             Method::Windows(windows) => windows.size(),
             Method::Rounds(rounds) => rounds.last_piece(),
         }
+    }
+
+    /// How far to read ahead of a reader. `None` if the kernel can be left to it, because with
+    /// `read_ahead` as its setting it stays within a window by itself.
+    pub fn read_lead(&self, read_ahead: Bytes) -> Option<Bytes> {
+        let Method::Windows(windows) = &self.method else { return None };
+        let (Settings { rate, share, .. }, window) = (self.settings, windows.reads.window());
+        (rate.is_some() || share.is_some() || read_ahead.scale(READ_AHEADS) > window)
+            .then(|| window.scale(READ_LEAD_WINDOWS))
     }
 
     /// Where windows are best cut. Writes no larger than this make folios that fit into a window.

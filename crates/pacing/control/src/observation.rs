@@ -25,6 +25,13 @@ pub enum Observation {
     },
     /// Somebody else has used the device.
     Neighbour,
+    /// Other processes that pace jobs on the device, and take turns with this one.
+    Peers {
+        /// How many.
+        count: u64,
+        /// Whether one is about to sync, which would send every backlog at once.
+        is_syncing: bool,
+    },
     /// What an NFS server has been sent and has not answered, if the kernel can tell.
     Unanswered(Option<Bytes>),
     /// The result of [`Action::Commit`](crate::Action::Commit).
@@ -47,8 +54,12 @@ pub struct Backlog {
     pub unplaced: Bytes,
     /// Whether most of it lies here and there in its files.
     pub is_scattered: bool,
+    /// Whether it is not unwritten data at all, but what the job is about to read.
+    pub is_read: bool,
     /// Whether the job has a file open that can be paced.
     pub has_open_file: bool,
+    /// Whether it keeps the mount busy in some other way, or with files too brief to pace.
+    pub is_anchored: bool,
     /// How its writers can be made to wait.
     pub holds: Holds,
     /// Whether it has to go out although it is small.
@@ -127,8 +138,10 @@ pub struct Written {
     pub bytes: Bytes,
     /// How that is known.
     pub amount: Amount,
-    /// From its start to the device's answer.
+    /// From its start to the device's answer, with the flush.
     pub time: Duration,
+    /// The flush's part of that, if one was asked for and could be made.
+    pub flush: Option<Duration>,
     /// Whether a sync of the job's ran beside it, so that its time says nothing about its size.
     pub is_disturbed: bool,
     /// What others did with the device, if the driver can see that.
@@ -154,4 +167,6 @@ pub struct Neighbours {
     pub is_waiting: bool,
     /// Somebody had a request served meanwhile.
     pub was_served: bool,
+    /// What the device has written for anybody, since the window before it if that is known.
+    pub written: Bytes,
 }

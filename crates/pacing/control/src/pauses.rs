@@ -50,13 +50,13 @@ impl Pauses {
         }
     }
 
-    /// Notes a window that was `planned` to take one time and took `busy`. One that `is_spare`
-    /// could have waited, so it comes after almost all that the neighbours want.
+    /// Notes a window that took `busy`. One that `is_spare` could have waited, so it comes after
+    /// almost all that the neighbours want.
     pub fn after_window(
         &mut self,
         now: Duration,
-        (planned, busy): (Duration, Duration),
-        Neighbours { is_waiting, was_served }: Neighbours,
+        busy: Duration,
+        Neighbours { is_waiting, was_served, .. }: Neighbours,
         is_spare: bool,
     ) {
         self.streak = if is_waiting || was_served { self.streak.saturating_add(1) } else { 0 };
@@ -71,10 +71,7 @@ impl Pauses {
                     if is_spare { SPARE_SHARE.min(share.fraction()) } else { share.fraction() };
                 (kept, SHARE_SAVED_WINDOWS, is_waiting || self.is_sharing())
             }
-            None => {
-                let is_wanted = is_waiting && planned < COURTESY_WINDOW_MAX;
-                (1.0 - COURTESY_SHARE, COURTESY_SAVED_WINDOWS, is_wanted)
-            }
+            None => (1.0 - COURTESY_SHARE, COURTESY_SAVED_WINDOWS, is_waiting),
         };
         let earned = busy.mul_f64((1.0 - kept) / kept);
         self.owed = (self.owed + earned).min(earned.mul_f64(saved));

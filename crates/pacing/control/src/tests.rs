@@ -59,7 +59,8 @@ impl Rig {
             let backlog = Backlog { holds: Holds::ShimAndKernel, ..open(Bytes::mib(2)) };
             match self.step(backlog) {
                 Action::Write(Window { size: bytes, .. }) => {
-                    let neighbours = Neighbours { is_waiting: has_neighbour, was_served: false };
+                    let neighbours =
+                        Neighbours { is_waiting: has_neighbour, ..Neighbours::default() };
                     let (time, neighbours) = (SPEED.time_for(bytes), Some(neighbours));
                     self.answer(Written { bytes, time, neighbours, ..Written::default() });
                     busy += time;

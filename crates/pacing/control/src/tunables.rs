@@ -76,6 +76,32 @@ pub const COMPANY_GAP_MAX: Duration = Duration::from_secs(3);
 /// How long others count as present after that.
 pub const COMPANY_MEMORY: Duration = Duration::from_secs(5);
 
+// A volatile cache.
+
+/// A flush costs nothing if it takes less than this share of a window, or than the next.
+pub const FLUSH_FREE_SHARE: f64 = 0.25;
+/// No neighbour minds this much.
+pub const FLUSH_FREE_MIN: Duration = Duration::from_millis(1);
+/// A slow flush outweighs this many quick ones, since a neighbour's may just have emptied the cache.
+pub const FLUSH_EVIDENCE: u32 = 2;
+/// This many quick ones in a row always end the flushing.
+pub const FLUSH_EVIDENCE_MAX: u32 = 8;
+/// Others are taken to be present for this long, which is what it takes to notice them.
+pub const FLUSH_OPENING: Duration = Duration::from_millis(300);
+/// The work that may be unflushed while nobody else writes. A newcomer waits that long, once.
+pub const UNFLUSHED_ALONE: Duration = Duration::from_secs(1);
+/// The work between two flushes of a disk on which they cost nothing starts at this, and doubles.
+pub const FLUSH_TRIAL_MIN: Duration = Duration::from_millis(20);
+/// Its limit. A large cache may show only once it is full.
+pub const FLUSH_TRIAL_MAX: Duration = Duration::from_secs(30);
+
+// Reads.
+
+/// The kernel keeps two read-aheads on their way, and doubles them for a sequential reader.
+pub const READ_AHEADS: f64 = 4.0;
+/// What is read before its reader asks, so that neither it nor the disk waits for the other.
+pub const READ_LEAD_WINDOWS: f64 = 8.0;
+
 // Widening the window for the kernel hold.
 
 /// Windows to wait after a change, for its effect to show.
@@ -90,8 +116,6 @@ pub const WIDENING_GROWTH_WINDOWS: f64 = 0.25;
 /// The share of the device's time that others are offered when none is set. It is enough for a
 /// light neighbour's commit, and the job hardly notices it.
 pub const COURTESY_SHARE: f64 = 0.04;
-/// A longer window has been paid for in throughput already, which leaves nothing to offer.
-pub const COURTESY_WINDOW_MAX: Duration = Duration::from_millis(16);
 /// Unused courtesy is saved up to this, for a neighbour who comes only now and then.
 pub const COURTESY_SAVED_WINDOWS: f64 = 16.0;
 /// How often to look at the queue in a courtesy pause: the gap between the requests of a commit.

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use unstall_core::{BacklogLaw, Bytes, Pattern, Rate, Speed, WindowGoal, WindowLaw};
+use unstall_core::{BacklogLaw, Bytes, Pattern, Rate, Speed};
 
+use crate::cache::Cache;
 use crate::company::Company;
 use crate::job::Jobs;
+use crate::lane::Lane;
 use crate::pauses::Pauses;
 use crate::tunables::*;
+use crate::widening::Widening;
 use crate::{
     Action, Amount, Backlog, Hold, Holds, JobId, Limit, Settings, Shortfall, Space, Urgency,
     Window, Written,
@@ -16,9 +19,13 @@ use crate::{
 #[derive(Debug)]
 pub struct Windows {
     settings: Settings,
-    speed: Speed,
+    writes: Lane,
+    pub reads: Lane,
+    /// How fast writes are acknowledged, which a cache makes faster than they are done.
+    pub intake: Speed,
+    pub cache: Cache,
     backlog_law: BacklogLaw,
-    window_law: WindowLaw,
+    pub is_peer_syncing: bool,
     pub pauses: Pauses,
     pub company: Company,
     /// The window that the driver is writing.
@@ -61,16 +68,14 @@ impl Level {
 
 impl Windows {
     pub fn new(settings: Settings) -> Self {
-        let goal = match (settings.latency, settings.share) {
-            (Some(time), _) => WindowGoal::Latency(time),
-            (None, Some(_)) => WindowGoal::Sharing,
-            (None, None) => WindowGoal::Throughput,
-        };
         Self {
             settings,
-            speed: Speed::default(),
+            writes: Lane::new(settings),
+            reads: Lane::new(settings),
+            intake: Speed::default(),
+            cache: Cache::default(),
             backlog_law: BacklogLaw::new(settings.backlog, settings.ceiling),
-            window_law: WindowLaw::new(goal),
+            is_peer_syncing: false,
             pauses: Pauses::new(settings.share),
             company: Company::default(),
             ordered: None,
@@ -83,12 +88,11 @@ impl Windows {
 
     /// The device's own speed, whatever the rate.
     pub fn speed(&self) -> Option<Rate> {
-        self.speed.get()
+        self.writes.speed.get()
     }
 
     pub fn size(&self) -> Bytes {
-        let size = self.window_law.size().min(self.settings.ceiling.scale(WINDOW_CEILING_SHARE));
-        self.settings.rate.map_or(size, |rate| size.min(self.window_law.size_max(rate)))
+        self.writes.window()
     }
 
     /// The part of the backlog target that is the job's, in bytes.
@@ -116,24 +120,26 @@ impl Windows {
     pub fn limit(&self, now: Duration, jobs: &Jobs, id: JobId) -> Limit {
         let Level { backlog, allowed, .. } = self.level(now, jobs, id);
         let is_crowded = jobs.get(id).backlog.urgency == Urgency::TooManyFiles;
-        let allowed = if is_crowded { Bytes::ZERO } else { allowed };
+        let allowed = if is_crowded || self.is_peer_syncing { Bytes::ZERO } else { allowed };
         Limit { backlog, allowed, allowed_at_sync: self.size().scale(SYNC_WINDOWS) }
     }
 
     pub fn is_due(&self, now: Duration, jobs: &Jobs, id: JobId) -> bool {
-        let Backlog { queued, has_open_file, holds, urgency, .. } = jobs.get(id).backlog;
+        let Backlog { queued, has_open_file, holds, urgency, is_read, is_anchored, .. } =
+            jobs.get(id).backlog;
         // Without a shim nothing warns of an unmount, so closed files are written only while the
-        // job has another open, which keeps the mount busy anyway.
-        let is_safe = has_open_file || holds != Holds::Kernel;
+        // job keeps the mount busy anyway.
+        let is_safe = has_open_file || is_anchored || holds != Holds::Kernel;
         let enough = || {
             let target = self.target(jobs, id).min(self.level(now, jobs, id).allowed);
             self.size().max(target.scale(DUE_SHARE))
         };
         match urgency {
             _ if queued == Bytes::ZERO => false,
+            _ if is_read => true,
             Urgency::Draining => true,
             Urgency::Awaited | Urgency::TooManyFiles => is_safe,
-            Urgency::None => is_safe && queued >= enough(),
+            Urgency::None => is_safe && (self.is_peer_syncing || queued >= enough()),
         }
     }
 
@@ -160,7 +166,12 @@ impl Windows {
 
     fn order(&self, now: Duration, jobs: &Jobs, id: JobId) -> Ordered {
         let (job, level, plain_size) = (jobs.get(id), self.level(now, jobs, id), self.size());
-        let Backlog { has_open_file, holds, space, .. } = job.backlog;
+        let Backlog { has_open_file, holds, space, is_read, .. } = job.backlog;
+        if is_read {
+            let (size, lead, hold) = (self.reads.window(), Bytes::ZERO, Hold::Firm);
+            let window = Window { job: id, size, lead, hold, rotates_files: false, flushes: false };
+            return Ordered { window, at: now, level, plain_size: size, is_chasing: false };
+        }
         let is_escaping = has_open_file
             && !holds.is_exact()
             && level.backlog > level.allowed + plain_size.scale(ESCAPE_WINDOWS);
@@ -175,12 +186,14 @@ impl Windows {
             }
             _ => Hold::Firm,
         };
+        let flushes = self.cache.is_due(now, self.speed());
         // A lead is timed with the next window, so a rival would be charged for it.
-        let may_lead = hold != Hold::Tight && jobs.rivals(id) == 0;
+        let may_lead =
+            hold != Hold::Tight && jobs.is_alone(id) && !flushes && !self.cache.hides_work();
         let lead = if may_lead { self.lead(size, level.backlog) } else { Bytes::ZERO };
         let rotates_files = is_escaping && holds == Holds::Kernel;
         let is_chasing = rotates_files && self.settings.share.is_none();
-        let window = Window { job: id, size, lead, hold, rotates_files };
+        let window = Window { job: id, size, lead, hold, rotates_files, flushes };
         Ordered { window, at: now, level, plain_size, is_chasing }
     }
 
@@ -197,33 +210,68 @@ impl Windows {
 
     pub fn written(&mut self, now: Duration, written: Written, jobs: &mut Jobs) {
         let Some(ordered) = self.ordered.take() else { return };
-        let Ordered { window, level, .. } = ordered;
-        let awaited = window.size - window.lead;
-        let planned = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(awaited));
+        let window = ordered.window;
+        let Backlog { holds, is_scattered, is_read, .. } = jobs.get(window.job).backlog;
         // A window that a drive's cache swallowed is paid for later, and must not be free to its job.
-        let usual = self.speed().map_or(Duration::ZERO, |speed| speed.time_for(written.bytes));
+        let usual = if is_read { &self.reads } else { &self.writes }.time_for(written.bytes);
         let cost = written.time.max(usual).as_micros();
         jobs.charge(window.job, u64::try_from(cost).unwrap_or(u64::MAX));
-        if written.amount != Amount::Failed {
-            self.backlog_law.record(written.bytes, written.time, level.is_full());
-            let is_disturbed = written.is_disturbed || window.size != ordered.plain_size;
-            self.learn(Written { is_disturbed, ..written });
+        if let Some(neighbours) = written.neighbours {
+            let is_exact = window.lead == Bytes::ZERO && written.amount != Amount::Assumed;
+            let late = if is_exact { Bytes::ZERO } else { window.lead + FOLIO_MAX };
+            let own = if is_read { Bytes::ZERO } else { written.bytes };
+            self.cache.count(now, neighbours.written, own, late);
         }
-        self.review_hold(ordered, jobs);
+        if window.flushes {
+            self.cache.judge(written.flush, self.writes.time_for(window.size));
+        }
+        if is_read && written.amount != Amount::Failed && written.bytes > Bytes::ZERO {
+            self.reads.speed.record(written.bytes, written.time);
+            self.reads.try_size(written.bytes, written.time);
+        } else if !is_read {
+            self.learn(now, ordered, written);
+            self.review_hold(ordered, jobs);
+        }
         self.sees_neighbours = written.neighbours.is_some();
         if let Some(neighbours) = written.neighbours.filter(|_| !ordered.is_chasing) {
-            let Backlog { holds, is_scattered, .. } = jobs.get(window.job).backlog;
             let is_spare = holds == Holds::Lock && is_scattered;
-            self.pauses.after_window(now, (planned, written.time), neighbours, is_spare);
+            self.pauses.after_window(now, written.time, neighbours, is_spare);
         }
         if let Some(rate) = self.settings.rate {
             self.not_before = ordered.at.saturating_add(rate.time_for(written.bytes));
         }
     }
 
-    /// Feeds a window's size and time to the speed estimate and the window law.
-    fn learn(&mut self, written: Written) {
-        let confirmed = match (written.amount, &mut self.unconfirmed) {
+    /// Feeds a window's size and time to the speed estimates and the laws.
+    fn learn(&mut self, now: Duration, ordered: Ordered, written: Written) {
+        let is_disturbed = written.is_disturbed || ordered.window.size != ordered.plain_size;
+        let is_flushed = ordered.window.flushes;
+        let confirmed = match written.amount {
+            Amount::Failed => None,
+            _ => {
+                self.backlog_law.record(written.bytes, written.time, ordered.level.is_full());
+                self.confirm(Written { is_disturbed, ..written })
+            }
+        };
+        let Written { bytes, time, flush, is_disturbed, .. } = confirmed.unwrap_or_default();
+        let known = self.cache.add(now, (bytes, time), is_flushed);
+        if bytes == Bytes::ZERO {
+            return;
+        }
+        self.intake.record(bytes, time.saturating_sub(flush.unwrap_or_default()));
+        if let Some((bytes, time)) = known {
+            self.writes.speed.record(bytes, time);
+        }
+        // Where several windows share a flush, each has its part of the whole time.
+        let is_alone = known.is_some_and(|(all, _)| all == bytes);
+        if !is_disturbed {
+            self.writes.try_size(bytes, if is_alone { time } else { self.writes.time_for(bytes) });
+        }
+    }
+
+    /// The latest window whose size is certain, if that is a new one.
+    fn confirm(&mut self, written: Written) -> Option<Written> {
+        match (written.amount, &mut self.unconfirmed) {
             (Amount::Assumed, Some((last, room))) if written.time < WRITE_TIME_MIN => {
                 last.bytes += written.bytes.min(*room);
                 *room -= written.bytes;
@@ -232,11 +280,6 @@ impl Windows {
             (Amount::Assumed, None) if written.time < WRITE_TIME_MIN => None,
             (Amount::Assumed, last) => last.replace((written, FOLIO_MAX)).map(|(last, _)| last),
             _ => Some(written).filter(|written| written.bytes > Bytes::ZERO),
-        };
-        let Some(Written { bytes, time, is_disturbed, .. }) = confirmed else { return };
-        self.speed.record(bytes, time);
-        if let Some(speed) = self.speed().filter(|_| !is_disturbed) {
-            self.window_law.record(bytes, time, speed);
         }
     }
 
@@ -244,14 +287,18 @@ impl Windows {
     fn review_hold(&self, Ordered { window, level, plain_size, .. }: Ordered, jobs: &mut Jobs) {
         let target = self.target(jobs, window.job);
         let Some(job) = jobs.get_mut(window.job) else { return };
-        if let Some(speed) = self.speed().filter(|_| !job.backlog.holds.is_exact()) {
+        let Backlog { holds, has_open_file, is_anchored, .. } = job.backlog;
+        let is_out_of_reach = is_anchored && !has_open_file;
+        if is_out_of_reach {
+            job.widening = Widening::default();
+        } else if let Some(speed) = self.speed().filter(|_| !holds.is_exact()) {
             let bound = target.max(level.allowed).scale(WIDENING_TOLERANCE);
-            job.widening.record(level.backlog, bound, plain_size, self.window_law.size_max(speed));
+            job.widening.record(level.backlog, bound, plain_size, self.writes.window_max(speed));
         }
         if job.backlog.queued > target.scale(SHORTFALL_TARGETS) + SHORTFALL_SLACK {
             if job.backlog.is_scattered {
                 job.shortfall = Some(Shortfall::Scattered);
-            } else if job.widening.has_failed() {
+            } else if job.widening.has_failed() || is_out_of_reach {
                 job.shortfall = Some(Shortfall::NotHeld);
             }
         }

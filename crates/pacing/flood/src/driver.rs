@@ -5,6 +5,7 @@
 //! job of the controller's.
 
 mod finding;
+mod flushing;
 mod holding;
 
 use std::collections::HashMap;
@@ -13,7 +14,9 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
-use unstall_control::{self as control, Action, Amount, Controller, JobId, Observation, Settings};
+use unstall_control::{
+    self as control, Action, Amount, Controller, JobId, Observation, Settings, Written,
+};
 use unstall_core::{BacklogLaw, Bytes, Rate};
 use unstall_host::block::{Counters, Disk, Meter};
 use unstall_host::{Root, memory};
@@ -24,6 +27,7 @@ use crate::closed::Batch;
 use crate::credit::Credit;
 use crate::events::Handle;
 use crate::floods::{Floods, QUIET};
+use crate::flush::Flusher;
 use crate::pacer::{Mailbox, Services, wait_for};
 use crate::regulars::Regulars;
 use crate::stream::{Stream, Surroundings, Verdict};
@@ -45,6 +49,8 @@ enum Phase {
     Idle,
     /// With the time of the next look.
     Writing(Window, Instant),
+    /// With what the window came to, when the flush began, and the time of the next look.
+    Flushing(Written, Instant, Instant),
     Pausing(Instant),
     Resting(Instant),
 }
@@ -58,6 +64,9 @@ pub struct Driver<'a> {
     epoch: Instant,
     phase: Phase,
     overslept: u8,
+    flusher: Option<Flusher>,
+    /// Whether the window that is being written ends with a flush, and how long the last one took.
+    flushing: (bool, Duration),
     jobs: u32,
     meters: Vec<Meter>,
     /// The disk's counters at the last look, and when they were last seen idle or moving.
@@ -111,6 +120,8 @@ impl<'a> Driver<'a> {
         let exemptions =
             Exemptions { assignment: assignment.clone(), own: services.own, pacers: Vec::new() };
         let no_hold = services.keeper.obstacle();
+        let flusher = Flusher::of(&root, &assignment.disks).transpose();
+        let flusher = flusher.map_err(|error| format!("cannot start a thread: {error}"))?;
         Ok(Self {
             mailbox,
             services,
@@ -118,6 +129,8 @@ impl<'a> Driver<'a> {
             epoch: now,
             phase: Phase::Idle,
             overslept: 0,
+            flusher,
+            flushing: Default::default(),
             jobs: 0,
             meters,
             counters: (Counters::default(), now),
@@ -206,7 +219,8 @@ impl<'a> Driver<'a> {
         let now = Instant::now();
         let phase = match self.phase {
             Phase::Idle => None,
-            Phase::Writing(_, until) | Phase::Pausing(until) | Phase::Resting(until) => Some(until),
+            Phase::Writing(_, until) | Phase::Flushing(_, _, until) => Some(until),
+            Phase::Pausing(until) | Phase::Resting(until) => Some(until),
         };
         let (survey, admit) = (now + self.until_survey(), self.admitted_at + ADMIT_INTERVAL);
         let is_untidy = self.has_work() || !self.floods.is_empty();
@@ -299,6 +313,9 @@ impl<'a> Driver<'a> {
                     self.phase = Phase::Writing(window, look_at);
                 }
             }
+            Phase::Flushing(written, began, look_at) if now >= look_at => {
+                self.await_flush(written, began);
+            }
             Phase::Pausing(until) if now >= until => {
                 let (before, counters) = (self.counters.0, self.read_counters());
                 self.observe(Observation::Queue {
@@ -335,7 +352,11 @@ impl<'a> Driver<'a> {
             .map_or_else(|| window.seems_done(Instant::now(), self.read_counters()), |it| !it)
     }
 
-    fn send(&mut self, control::Window { job, size, .. }: control::Window) -> Option<Phase> {
+    fn send(
+        &mut self,
+        control::Window { job, size, flushes, .. }: control::Window,
+    ) -> Option<Phase> {
+        self.flushing.0 = flushes;
         let (before, began) = (self.read_counters(), Instant::now());
         let around =
             Surroundings { root: &self.root, volumes: &self.volumes, services: self.services };
@@ -388,13 +409,17 @@ impl<'a> Driver<'a> {
         if written.neighbours.is_some_and(|it| it.is_waiting || it.was_served) {
             self.note_other_requests(now, window.before);
         }
-        self.observe(Observation::Written(written));
+        self.conclude(written, window.content == Content::Turn);
+    }
+
+    fn is_deaf(&self) -> bool {
+        self.volumes.iter().any(|volume| volume.events.is_err())
     }
 
     /// Notes that the disk has done more than its windows since its counters were `before`.
     fn note_other_requests(&mut self, now: Instant, before: Counters) {
-        let is_deaf = self.volumes.iter().any(|volume| volume.events.is_err());
-        if is_deaf || self.counters.0.reads != before.reads || self.regulars.are_present(now) {
+        if self.is_deaf() || self.counters.0.reads != before.reads || self.regulars.are_present(now)
+        {
             self.observe(Observation::Neighbour);
         }
     }

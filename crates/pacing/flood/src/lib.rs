@@ -12,6 +12,7 @@ mod credit;
 mod driver;
 mod events;
 mod floods;
+mod flush;
 mod hold;
 mod leases;
 mod orders;

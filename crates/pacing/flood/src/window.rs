@@ -36,6 +36,13 @@ pub fn has_moved(then: Counters, now: Counters) -> bool {
     now.in_flight == 0 || then.in_flight == 0 || (counted > 0 && !are_all_in_flight)
 }
 
+/// When to look for the end of something that `began` then and should take `expected`.
+pub fn next_look(began: Instant, expected: Duration, overslept: u8, now: Instant) -> Instant {
+    let poll = (expected.max(now - began) / POLLS_PER_WINDOW).clamp(POLL_MIN, POLL_MAX);
+    let share = SLEEP_SHARE.powi(1 + i32::from(overslept).pow(2));
+    (began + expected.mul_f64(share)).clamp(now + poll, now + SLEEP_MAX)
+}
+
 /// What a window holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -67,10 +74,7 @@ impl Window {
         if self.content == Content::Turn {
             return now + CLIENT_TIME;
         }
-        let poll =
-            (self.expected.max(now - self.began) / POLLS_PER_WINDOW).clamp(POLL_MIN, POLL_MAX);
-        let share = SLEEP_SHARE.powi(1 + i32::from(self.overslept).pow(2));
-        (self.began + self.expected.mul_f64(share)).clamp(now + poll, now + SLEEP_MAX)
+        next_look(self.began, self.expected, self.overslept, now)
     }
 
     /// Whether it has been written, as far as counters that include others' requests can tell.
@@ -114,8 +118,13 @@ impl Window {
             bytes,
             amount: Amount::Counted,
             time: if is_disturbed { time.mul_f64(bytes.0 as f64 / taken.0 as f64) } else { time },
+            flush: None,
             is_disturbed,
-            neighbours: Some(Neighbours { is_waiting: counters.in_flight > 0, was_served }),
+            neighbours: Some(Neighbours {
+                is_waiting: counters.in_flight > 0,
+                was_served,
+                written: Bytes::ZERO,
+            }),
         }
     }
 }

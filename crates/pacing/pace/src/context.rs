@@ -1,6 +1,6 @@
 //! What the scanner and the drivers of one job share.
 //!
-//! Lock order: the router's, then a driver's `inbox` or `report`. `release` and `leases` stand alone.
+//! Lock order: the router's, then a driver's `inbox` or `report`. The others stand alone.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,8 +18,11 @@ use crate::release::Release;
 use crate::router::Router;
 use crate::{Options, Shim};
 
-/// Each controller here has one job.
+/// Each controller here has one job that writes, and on a disk one that reads.
 pub const JOB: JobId = JobId(0);
+pub const READS: JobId = JobId(1);
+/// How long the job counts as writing past the shim after a scan has seen it do so.
+const UNHELD_MEMORY: Duration = Duration::from_secs(1);
 /// A program that has not loaded the shim by then has died trying.
 const LOADING_MAX: Duration = Duration::from_millis(250);
 const LOADING_POLL: Duration = Duration::from_millis(1);
@@ -44,6 +47,7 @@ pub struct Context {
     epoch: Instant,
     release: Mutex<Release>,
     leases: Mutex<Leases>,
+    unheld_at: Mutex<Option<Instant>>,
 }
 
 /// A thread that panicked has left nothing half-done under these locks.
@@ -53,9 +57,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Context {
     pub fn new(options: Options, shim: Shim, ancestor: u32) -> Self {
-        let (router, stage, release, leases) = Default::default();
+        let (router, stage, release, leases, unheld_at) = Default::default();
         let (root, epoch) = (Root::live(), Instant::now());
-        Self { root, options, router, stage, shim, ancestor, epoch, release, leases }
+        Self { root, options, router, stage, shim, ancestor, epoch, release, leases, unheld_at }
     }
 
     pub fn shared(&self) -> &SharedMemory {
@@ -104,9 +108,20 @@ impl Context {
 
     /// Whether the file is known to have been created since the job started.
     pub fn is_new(&self, path: &Path) -> bool {
-        let started = Duration::from_nanos(self.shared().started_ns.load(SeqCst) as u64);
-        let born = path.metadata().and_then(|status| status.created());
-        born.is_ok_and(|born| born >= SystemTime::UNIX_EPOCH + started)
+        path.metadata().and_then(|status| status.created()).is_ok_and(|born| born >= self.started())
+    }
+
+    pub fn started(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.shared().started_ns.load(SeqCst) as u64)
+    }
+
+    pub fn note_unheld_writes(&self) {
+        *lock(&self.unheld_at) = Some(Instant::now());
+    }
+
+    /// Whether the job has been writing past the shim of late.
+    pub fn has_unheld_writes(&self) -> bool {
+        lock(&self.unheld_at).is_some_and(|at| at.elapsed() < UNHELD_MEMORY)
     }
 
     /// Tells the shims and the scanner that the job has ended.

@@ -1,39 +1,33 @@
 //! The driver of one disk: it measures the job's backlog, and carries out the controller's actions.
 
+mod measuring;
+mod windows;
+
 use std::mem;
 use std::sync::Arc;
-use std::thread::{park_timeout, sleep};
+use std::thread::park_timeout;
 use std::time::Duration;
 
-use unstall_control::{
-    Action, Amount, Backlog, Controller, Hold, Holds, Neighbours, Observation, Shortfall, Space,
-    Urgency, Window, Written,
-};
+use unstall_control::{Action, Backlog, Controller, Holds, Observation, Space, Urgency, Window};
 use unstall_core::Bytes;
+use unstall_host::block::cache::Lever;
 use unstall_host::block::{Counters, Disk};
 use unstall_host::mounts::Mounts;
 
 use crate::budget::Budget;
-use crate::context::{Context, JOB, OpenPermit, Stage, lock};
+use crate::context::{Context, JOB, OpenPermit, READS, Stage, lock};
 use crate::files::Files;
-use crate::flush::{Flushed, Flusher};
+use crate::flush::Flusher;
+use crate::folders::Folders;
 use crate::gates::Gates;
+use crate::peers::Peers;
 use crate::presence::Presence;
+use crate::readers::Readers;
 use crate::router::{DriverOutcome, Mailbox};
 use crate::turns::Turns;
 use crate::volume::Volume;
 use crate::{DeviceReport, Unpaced};
 
-/// Up to this many open files are looked at before every window, and more on a budget.
-const FEW_FILES: usize = 4;
-/// Looking at files takes one part in this many of a core.
-const CPU_PARTS: u32 = 200;
-/// Or one in this many while a writer waits for the result.
-const CPU_PARTS_AWAITED: u32 = 8;
-/// How often to count whole files again, for what was written in place.
-const RECOUNT_INTERVAL: Duration = Duration::from_millis(50);
-/// How long ample free space is believed. No writer uses up what makes it ample in this time.
-const SPACE_INTERVAL: Duration = Duration::from_millis(20);
 /// The sleep while nothing is due starts at this, and doubles.
 const IDLE_MIN: Duration = Duration::from_millis(1);
 /// Its limit while the job writes, at about one window.
@@ -50,12 +44,20 @@ pub struct DiskDriver<'a> {
     mailbox: &'a Mailbox,
     controller: Controller,
     files: Files,
-    /// Declared after `files`, so that they are closed before it is given back.
+    /// What flushes the disk's cache. It is open only while the job's files may be.
+    lever: Option<Lever>,
+    /// Declared after those two, so that they are closed before it is given back.
     permit: Option<OpenPermit<'a>>,
     gates: Gates<'a>,
     flusher: Flusher,
     presence: Presence,
     turns: Turns,
+    peers: Peers,
+    readers: Readers<'a>,
+    folders: Vec<(Arc<Volume>, Folders)>,
+    /// Whether the job keeps each of those volumes busy.
+    is_anchored: bool,
+    has_cache: bool,
     looks: Budget,
     recounts: Budget,
     /// What has passed the gates since the last recount, and not been found in a file yet.
@@ -67,6 +69,8 @@ pub struct DiskDriver<'a> {
     is_measured: bool,
     /// The disk's counters at the end of the last window, or at the last look during a pause.
     counters: Option<Counters>,
+    /// What it had written at the end of the last window.
+    counted: Option<Bytes>,
     idle: Duration,
     report: DeviceReport,
 }
@@ -78,11 +82,17 @@ impl<'a> DiskDriver<'a> {
             mailbox,
             controller: Controller::for_disk(context.settings()),
             files: Files::default(),
+            lever: None,
             permit: None,
             gates: Gates::new(context.shared()),
             flusher: Flusher::new(disk.and_then(Disk::meter)),
             presence: Presence::of(disk),
             turns: Turns::on(disk),
+            peers: Peers::at(disk.map(Disk::landmark)),
+            readers: Readers::new(context, disk.and_then(Disk::read_ahead)),
+            folders: Vec::new(),
+            is_anchored: false,
+            has_cache: disk.is_none_or(Disk::has_volatile_cache),
             looks: Budget::default(),
             recounts: Budget::default(),
             unplaced: Bytes::ZERO,
@@ -91,6 +101,7 @@ impl<'a> DiskDriver<'a> {
             space_checked_at: Duration::ZERO,
             is_measured: false,
             counters: None,
+            counted: None,
             idle: IDLE_MIN,
             report: lock(&mailbox.report).clone(),
         }
@@ -112,21 +123,26 @@ impl<'a> DiskDriver<'a> {
         }
         self.presence.look(&self.context.root, self.presence.is_watched() && self.awaits_sync());
         self.drain();
+        if self.context.stage() == Some(Stage::Draining) && !self.files.history.volumes.is_empty() {
+            self.peers.make_way_for_sync();
+        }
         let (history, squeeze) = (self.files.history, self.controller.squeeze());
-        DriverOutcome { history, presence: self.presence, squeeze, ..DriverOutcome::default() }
+        let (presence, _peers) = (self.presence, self.peers);
+        DriverOutcome { history, presence, squeeze, _peers, ..DriverOutcome::default() }
     }
 
     fn step(&mut self) {
         let seen = self.files.history.seen;
         if !(mem::take(&mut self.is_measured) && self.is_due()) {
-            self.gates.attend(false);
+            self.attend(false);
             self.measure(false);
         }
+        self.look_at_readers();
         match self.controller.step(self.context.now(), self.backlog()) {
             Action::Idle => self.idle(self.files.history.seen != seen),
             action => {
                 self.presence.look(&self.context.root, true);
-                self.gates.attend(true);
+                self.attend(true);
                 self.act(action);
                 self.idle = IDLE_MIN;
             }
@@ -136,10 +152,13 @@ impl<'a> DiskDriver<'a> {
     fn act(&mut self, action: Action) {
         match action {
             Action::Write(window) => {
-                // Guard's hold does better than the kernel hold, but knows nothing of a rate.
-                let holds_alone = !self.gates.is_empty() || self.context.options.rate.is_some();
-                self.turns.take(holds_alone, || self.files.close(false));
-                self.write(window);
+                self.take_turn(window);
+                if window.job == READS {
+                    self.read(window.size)
+                } else {
+                    self.write(window)
+                }
+                // A turn among peers lasts through the pause that may follow. Guard makes its own.
                 self.turns.give_back();
             }
             Action::Pause(length) => self.pause(length),
@@ -152,13 +171,34 @@ impl<'a> DiskDriver<'a> {
         }
     }
 
+    fn attend(&self, is_attended: bool) {
+        self.gates.attend(is_attended);
+        self.readers.attend(is_attended);
+    }
+
+    fn take_turn(&mut self, window: Window) {
+        let has_shim = !self.gates.is_empty();
+        let mut close = || {
+            self.files.close(false);
+            self.lever.take_if(|_| !has_shim);
+        };
+        // Guard's hold does better than the kernel hold, but knows nothing of a rate.
+        self.turns.take(has_shim || self.context.options.rate.is_some(), &mut close);
+        if self.turns.has_guard() {
+            return self.peers.give_back();
+        }
+        // A writer that only its own windows can hold would run free during everybody else's.
+        let may_wait = !window.rotates_files;
+        self.peers.take_turn(|| self.flusher.counters(), || may_wait.then(close).is_some());
+    }
+
     fn idle(&mut self, has_grown: bool) {
         let is_raw_in_use = self.is_raw_in_use();
         let is_waiting =
             self.files.live() > 0 && self.files.backlog() + self.unplaced > Bytes::ZERO;
         self.presence.look(&self.context.root, is_raw_in_use || is_waiting);
         self.close_files();
-        let is_active = has_grown || self.unplaced > Bytes::ZERO;
+        let is_active = has_grown || self.unplaced > Bytes::ZERO || !self.readers.is_empty();
         self.idle = (self.idle * 2).min(if is_active { IDLE_ACTIVE_MAX } else { IDLE_MAX });
         park_timeout(if is_raw_in_use { self.idle.min(IDLE_RAW_MAX) } else { self.idle });
     }
@@ -180,6 +220,7 @@ impl<'a> DiskDriver<'a> {
 
     /// Writes what is there now. Descendants that outlive the job cannot prolong it.
     fn drain(&mut self) {
+        self.look_at_readers();
         self.measure(true);
         let goal = self.files.backlog() + self.report.written;
         while self.context.stage() == Some(Stage::Draining) && self.report.written < goal {
@@ -187,6 +228,7 @@ impl<'a> DiskDriver<'a> {
                 Action::Idle => break,
                 action => self.act(action),
             }
+            self.peers.show_backlog(true, false);
             self.show();
         }
         self.close_files();
@@ -194,6 +236,8 @@ impl<'a> DiskDriver<'a> {
 
     fn close_files(&mut self) {
         self.files.close(false);
+        self.lever = None;
+        self.peers.give_back();
         self.permit = None;
     }
 
@@ -213,12 +257,16 @@ impl<'a> DiskDriver<'a> {
             _ if self.gates.is_awaited() => Urgency::Awaited,
             _ => Urgency::None,
         };
+        let is_open = self.files.live() > 0;
+        let is_brief = !self.folders.is_empty() && self.files.is_mostly_closed();
         let backlog = Backlog {
             queued: self.files.backlog(),
             in_flight: self.in_flight,
             unplaced: self.unplaced,
             is_scattered: self.files.is_scattered(),
-            has_open_file: self.files.live() > 0,
+            has_open_file: is_open && !is_brief,
+            is_anchored: !self.folders.is_empty() && (is_open || self.is_anchored),
+            is_read: false,
             holds: if self.gates.is_empty() { Holds::Kernel } else { Holds::ShimAndKernel },
             urgency,
             space: self.space,
@@ -228,146 +276,6 @@ impl<'a> DiskDriver<'a> {
 
     fn is_left_alone(&self) -> bool {
         matches!(self.report.unpaced, Some(Unpaced::FileSystem(_) | Unpaced::Ignored))
-    }
-
-    /// Catches up with the job's files, and sets the gates.
-    fn measure(&mut self, is_thorough: bool) {
-        let (context, seen) = (self.context, self.files.history.seen);
-        self.unplaced += self.gates.passed();
-        context.router.collect_notices(context);
-        let found = mem::take(&mut *lock(&self.mailbox.inbox));
-        let volumes = self.files.history.volumes.len();
-        found.iter().for_each(|(volume, _)| self.adopt(volume));
-        // With no file open and no shim to warn of it, even this look could upset an unmount.
-        let may_look = !found.is_empty() || self.files.live() > 0 || !self.gates.is_empty();
-        // Between two tight windows the writer runs free, so no time is spent there without need.
-        let is_stale = self.space != Space::Ample
-            || self.files.history.volumes.len() != volumes
-            || context.now() >= self.space_checked_at + SPACE_INTERVAL;
-        if is_thorough || (may_look && is_stale) {
-            self.check_space();
-        }
-        found.into_iter().for_each(|(volume, file)| self.files.admit(context, volume, file));
-        self.look_at_files(is_thorough);
-        self.unplaced -= self.files.history.seen - seen;
-        if self.files.take_rewrite() {
-            self.observe(Observation::Rewrite(JOB));
-        }
-
-        self.observe(self.backlog());
-        if self.is_left_alone() {
-            self.gates.open_for_good();
-        } else {
-            self.gates.publish(self.controller.limit(context.now(), JOB));
-        }
-        self.show();
-    }
-
-    fn adopt(&mut self, volume: &Arc<Volume>) {
-        if let Some(mount) = volume.mount.as_ref().filter(|_| !volume.storage.is_paceable()) {
-            self.report.unpaced.get_or_insert_with(|| Unpaced::FileSystem(mount.fs_type.clone()));
-        }
-        self.gates.adopt(volume.device);
-        self.files.history.add_volume(volume);
-    }
-
-    fn check_space(&mut self) {
-        self.space_checked_at = self.context.now();
-        let (volumes, held) = (&self.files.history.volumes, self.files.size_max());
-        if self.context.stage().is_some() {
-            volumes.iter().for_each(|volume| volume.ignore_space());
-            self.space = Space::Ample;
-        } else {
-            let spaces = volumes.iter().map(|volume| volume.check_space(held));
-            self.space = spaces.max().unwrap_or_default();
-        }
-    }
-
-    /// Looks at the job's open files, as closely as the budgets allow.
-    fn look_at_files(&mut self, is_thorough: bool) {
-        let context = self.context;
-        // Unplaced writes count against the limit until a recount has found them.
-        let allowed = self.controller.limit(context.now(), JOB).allowed;
-        let is_awaited = self.gates.is_awaited() || self.unplaced > Bytes(allowed.0 / 2);
-        let (parts, interval) =
-            if is_awaited { (CPU_PARTS_AWAITED, IDLE_MIN) } else { (CPU_PARTS, RECOUNT_INTERVAL) };
-        let may_be_stale = self.unplaced > Bytes::ZERO || !is_awaited;
-        if is_thorough || (may_be_stale && self.recounts.is_due(parts, interval)) {
-            self.recounts.spend(|| self.files.look_at_live(context, true));
-            self.unplaced = Bytes::ZERO;
-        } else if self.files.live() <= FEW_FILES {
-            self.files.look_at_live(context, false);
-        } else if self.looks.is_due(parts, IDLE_MIN) {
-            self.looks.spend(|| self.files.look_at_live(context, false));
-        }
-    }
-
-    fn write(&mut self, Window { size, lead, hold, rotates_files, .. }: Window) {
-        let pieces = self.files.next_window(self.context, size - lead, rotates_files);
-        if pieces.is_empty() {
-            return;
-        }
-        let planned = pieces.iter().map(|piece| piece.dirty).sum();
-        let expected = self.controller.time_for(planned);
-        let mut sent = self.flusher.send(pieces, hold, expected);
-        // A folio that reaches past the awaited part takes the lead's place.
-        let lead = lead.min(size - sent.cleaned());
-        if lead > Bytes::ZERO {
-            sent.lead_with(self.files.next_window(self.context, lead, false));
-        }
-        // Measuring while the disk works leaves no gap between windows. A tight hold comes first.
-        self.is_measured = hold != Hold::Tight && self.context.stage().is_none();
-        if self.is_measured {
-            sent.surplus().for_each(|(id, bytes)| self.files.cleaned(id, bytes));
-            self.in_flight = planned;
-            self.measure(false);
-            self.in_flight = Bytes::ZERO;
-        }
-        let flushed = self.flusher.wait(sent);
-        let written = self.retire(flushed);
-        self.observe(self.backlog());
-        self.observe(Observation::Written(written));
-        if self.flusher.is_ignored() {
-            self.report.unpaced = Some(Unpaced::Ignored);
-        } else if let Some(shortfall) = self.controller.shortfall(JOB) {
-            self.report.unpaced = Some(match shortfall {
-                Shortfall::NotHeld => Unpaced::NotHeld,
-                Shortfall::Scattered => Unpaced::Scattered,
-            });
-        }
-    }
-
-    /// Takes a finished window off the files' backlog.
-    fn retire(&mut self, flushed: Flushed) -> Written {
-        let amount = if flushed.errors.is_empty() { Amount::Counted } else { Amount::Failed };
-        flushed.errors.into_iter().for_each(|(id, error)| self.files.failed(id, error));
-        let mut bytes = Bytes::ZERO;
-        for (piece, held) in flushed.retired {
-            self.files.written(&piece, held);
-            if !self.is_measured {
-                self.files.cleaned(piece.id, piece.cleaned - piece.dirty);
-            }
-            bytes += held;
-        }
-        self.files.close(self.space == Space::Ample);
-        if amount == Amount::Counted {
-            self.report.written += bytes;
-        }
-        self.counters = flushed.counters.map(|(_, after)| after);
-        let neighbours = flushed.counters.map(|(before, after)| Neighbours {
-            is_waiting: flushed.is_contended,
-            was_served: after.reads != before.reads || after.written - before.written > bytes,
-        });
-        Written { bytes, amount, time: flushed.time, is_disturbed: false, neighbours }
-    }
-
-    fn pause(&mut self, length: Duration) {
-        self.files.close(self.space == Space::Ample);
-        sleep(length);
-        let last = mem::replace(&mut self.counters, self.flusher.counters());
-        let is_quiet = self.counters.is_none_or(|now| now.in_flight == 0 && Some(now) == last);
-        self.observe(Observation::Queue { is_quiet });
-        self.is_measured = self.context.stage().is_none();
     }
 
     fn show(&mut self) {

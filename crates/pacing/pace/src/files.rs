@@ -5,7 +5,7 @@ mod tracked;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{io, mem};
 
@@ -28,6 +28,8 @@ const KEPT_OPEN_MAX: usize = 8;
 const QUEUE_MAX: usize = 8192;
 /// Finished files that are remembered, in case they are written again or were only renamed.
 const REMEMBERED_MAX: usize = 1024;
+/// A writer who is this many files ahead finishes each before it can be held there.
+const CLOSED_MANY: usize = 8;
 /// Deleting this much unwritten data marks a job as one that writes temporary files.
 const TEMPORARY_MIN: Bytes = Bytes::kib(512);
 /// A window is full with less than this share of it left. Another file would cost more than it adds.
@@ -86,6 +88,11 @@ impl Files {
         self.live.len()
     }
 
+    /// Whether the backlog is in many files that are closed already, whose locks hold nobody.
+    pub fn is_mostly_closed(&self) -> bool {
+        self.queue.len() > self.live.len() + CLOSED_MANY
+    }
+
     /// Whether data was rewritten or deleted unwritten since this was last asked.
     pub fn take_rewrite(&mut self) -> bool {
         mem::take(&mut self.rewritten)
@@ -110,6 +117,7 @@ impl Files {
             self.history.rename(id, &path);
             file.path = path;
         }
+        file.is_presumed &= matches!(access, Access::Closed | Access::Renamed);
         if let Access::Open(holder) = access {
             file.holder = Some(holder);
         }
@@ -138,6 +146,9 @@ impl Files {
         self.rewritten |= rewritten;
         match look {
             Look::Grew { dirty, clean } => {
+                if self.all.get(&id).is_some_and(|file| file.is_presumed) {
+                    self.history.presumed += dirty + clean;
+                }
                 self.history.seen += dirty;
                 self.history.went_by += clean;
             }
@@ -201,9 +212,14 @@ impl Files {
     /// The next `window` of dirty data.
     ///
     /// A closed file is finished before the next is begun, which keeps the disk in order. Open ones
-    /// take turns if `rotate` is set, so that each of their writers meets the kernel hold.
+    /// come first and take turns if `rotate` is set, so that each of their writers meets the kernel hold.
     pub fn next_window(&mut self, context: &Context, window: Bytes, rotate: bool) -> Vec<Piece> {
         let (mut pieces, mut room) = (Vec::new(), window);
+        let open =
+            rotate.then(|| self.queue.iter().position(|id| self.live.contains(id))).flatten();
+        if let Some(id) = open.and_then(|at| self.queue.remove(at)) {
+            self.queue.push_front(id);
+        }
         for _ in 0..self.queue.len().min(BATCH_MAX) {
             let Some(id) = self.queue.pop_front() else { break };
             let piece = self.next_piece(context, id, room);
@@ -267,6 +283,11 @@ impl Files {
     /// Notes that `bytes` more of a file went out than was asked for.
     pub fn cleaned(&mut self, id: FileId, bytes: Bytes) {
         self.change(id, |file| file.ledger.cleaned(bytes));
+    }
+
+    /// Where a file lies.
+    pub fn place(&self, id: FileId) -> Option<(&Volume, &Path)> {
+        self.all.get(&id).map(|file| (&*file.volume, &*file.path))
     }
 
     pub fn failed(&mut self, id: FileId, error: io::Error) {

@@ -1,4 +1,4 @@
-//! Pacing the buffered writes of another process.
+//! Pacing the buffered writes and streaming reads of another process.
 //!
 //! A *scanner* thread finds the files that the job writes, and each is routed to the *driver* of its
 //! disk. A driver is a thread that tells a controller what it sees, and carries out its actions. When
@@ -10,12 +10,15 @@ mod disk;
 mod ending;
 mod files;
 mod flush;
+mod folders;
 mod gates;
 mod hints;
 mod leases;
 mod ledger;
 mod nfs;
+mod peers;
 mod presence;
+mod readers;
 mod release;
 mod report;
 mod router;
@@ -58,7 +61,7 @@ pub struct Options {
     pub latency: Option<Duration>,
     /// The most of a device's time to take while others use it.
     pub share: Option<Share>,
-    /// The fastest to write to any one device.
+    /// The fastest to write to any one device, streaming reads included.
     pub rate: Option<Rate>,
     /// Whether new data leaves the cache once it is written.
     pub drop_cache: bool,

@@ -15,15 +15,16 @@ use unstall_host::DeviceNumber;
 use unstall_host::file::FileId;
 use unstall_host::process::Descriptor;
 use unstall_host::storage::Storage;
-use unstall_shim::NoticeKind;
+use unstall_shim::{NoticeKind, Stream};
 
 use crate::context::{Context, Stage, lock};
 use crate::disk::DiskDriver;
 use crate::files::History;
 use crate::nfs::NfsDriver;
+use crate::peers::Peers;
 use crate::presence::Presence;
 use crate::volume::Volume;
-use crate::{DeviceReport, gates};
+use crate::{DeviceReport, gates, readers};
 
 /// While the drivers drain, the shims are shown this often that the pacer lives.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(50);
@@ -44,6 +45,8 @@ pub struct FoundFile {
 pub enum Access {
     Open(Descriptor),
     Mapped,
+    /// Somebody has written and closed it, in a folder that the job writes to.
+    Closed,
     Renamed,
 }
 
@@ -53,6 +56,8 @@ pub struct Mailbox {
     /// The driver's number among those of the job.
     pub index: u32,
     pub inbox: Mutex<Vec<(Arc<Volume>, FoundFile)>>,
+    /// The volumes that the job has begun to read from.
+    pub read_from: Mutex<Vec<DeviceNumber>>,
     pub report: Mutex<DeviceReport>,
 }
 
@@ -68,12 +73,15 @@ pub struct DriverOutcome {
     pub start_error: Option<io::Error>,
     /// Whether it panicked, and so took what it knew of write errors with it.
     pub has_panicked: bool,
+    /// Keeps other jobs' backlogs small until the closing sync is over.
+    pub _peers: Peers,
 }
 
 #[derive(Debug)]
 struct Driver {
     name: String,
     mailbox: Arc<Mailbox>,
+    /// Those that the job has written to.
     volumes: Vec<Arc<Volume>>,
     thread: io::Result<JoinHandle<DriverOutcome>>,
     /// Nothing is sent on this. It is cut off when the thread ends, even by a panic.
@@ -94,6 +102,10 @@ impl Driver {
             run(&own)
         });
         Self { name, mailbox, volumes: Vec::new(), thread, ended }
+    }
+
+    fn is_running(&self) -> bool {
+        self.thread.as_ref().is_ok_and(|thread| !thread.is_finished())
     }
 
     /// Whatever became of the thread, its volumes and the files that it never got to are kept.
@@ -121,6 +133,8 @@ struct Routes {
     drivers: Vec<Driver>,
     /// Processes whose writes have passed through the shim.
     shimmed: HashSet<u32>,
+    /// The devices whose reads have been handed to a driver.
+    read_from: HashSet<DeviceNumber>,
     is_closed: bool,
 }
 
@@ -149,6 +163,11 @@ impl Router {
             routes.shimmed.insert(notice.pid);
             routes.route(context, FoundFile { id, path, access });
         });
+        context
+            .shared()
+            .streams
+            .open()
+            .for_each(|(_, stream)| routes.route_reader(context, stream));
     }
 
     pub fn route(&self, context: &Arc<Context>, found: FoundFile) {
@@ -165,7 +184,9 @@ impl Router {
     }
 
     pub fn progress(&self) -> Vec<DeviceReport> {
-        lock(&self.0).drivers.iter().map(|driver| lock(&driver.mailbox.report).clone()).collect()
+        let routes = lock(&self.0);
+        let written_to = routes.drivers.iter().filter(|driver| !driver.volumes.is_empty());
+        written_to.map(|driver| lock(&driver.mailbox.report).clone()).collect()
     }
 
     /// Tells the drivers how the job ended, and waits for them.
@@ -184,7 +205,7 @@ impl Router {
         }
         context.shared().declare_unpaced();
         let drivers = std::mem::take(&mut lock(&self.0).drivers);
-        drivers.into_iter().map(Driver::join).collect()
+        drivers.into_iter().map(Driver::join).filter(|it| !it.history.volumes.is_empty()).collect()
     }
 }
 
@@ -194,24 +215,57 @@ impl Routes {
         if self.is_closed {
             return;
         }
-        if !self.volumes.contains_key(&device) {
-            let volume = Volume::find(&context.root, device, &found.path);
-            let route = volume.map(|volume| self.add_volume(context, Arc::new(volume)));
-            self.volumes.insert(device, route);
-        }
         let mut is_paced = false;
-        if let Some(Some((volume, index))) = self.volumes.get(&device) {
-            let driver = &self.drivers[*index];
-            is_paced = driver.thread.as_ref().is_ok_and(|thread| !thread.is_finished());
+        if let Some((volume, index)) = self.find(context, device, || found.path.clone()) {
+            let driver = &mut self.drivers[index];
+            is_paced = driver.is_running();
+            if !driver.volumes.iter().any(|known| Arc::ptr_eq(known, &volume)) {
+                driver.volumes.push(Arc::clone(&volume));
+            }
             let mut inbox = lock(&driver.mailbox.inbox);
             if inbox.len() < INBOX_MAX {
-                inbox.push((Arc::clone(volume), found));
+                inbox.push((volume, found));
             }
         }
         if !is_paced && let Some(gate) = gates::find(context.shared(), device) {
             gate.open_for_good();
             context.shared().announce();
         }
+    }
+
+    fn route_reader(&mut self, context: &Arc<Context>, stream: &Stream) {
+        let (device, streams) = (readers::device_of(stream), &context.shared().streams);
+        let reader = Descriptor { pid: stream.pid.load(SeqCst), fd: stream.fd.load(SeqCst) };
+        let path = || reader.path(&context.root).unwrap_or_default();
+        // A driver may have let go of the device just as the stream was claimed.
+        let is_wanted = !self.is_closed && !streams.is_let_go(stream.device());
+        let route = is_wanted.then(|| self.find(context, device, path)).flatten();
+        match route.filter(|(it, _)| matches!(it.storage, Storage::Block | Storage::Overlay)) {
+            Some((_, index)) if self.drivers[index].is_running() => {
+                if self.read_from.insert(device) {
+                    lock(&self.drivers[index].mailbox.read_from).push(device);
+                }
+            }
+            _ => {
+                streams.let_go(stream.device());
+                context.shared().announce();
+            }
+        }
+    }
+
+    /// The volume numbered `device`, which has `path` on it, and the index of its driver.
+    fn find(
+        &mut self,
+        context: &Arc<Context>,
+        device: DeviceNumber,
+        path: impl FnOnce() -> PathBuf,
+    ) -> Option<(Arc<Volume>, usize)> {
+        if !self.volumes.contains_key(&device) {
+            let volume = Volume::find(&context.root, device, &path());
+            let route = volume.map(|volume| self.add_volume(context, Arc::new(volume)));
+            self.volumes.insert(device, route);
+        }
+        self.volumes.get(&device)?.clone()
     }
 
     fn add_volume(&mut self, context: &Arc<Context>, volume: Arc<Volume>) -> (Arc<Volume>, usize) {
@@ -228,7 +282,6 @@ impl Routes {
                 }
             }));
         }
-        self.drivers[index].volumes.push(Arc::clone(&volume));
         (volume, index)
     }
 }

@@ -168,12 +168,21 @@ impl Scanner {
         found
     }
 
-    /// Keeps the name of the process that writes most without the shim.
+    /// Notes that `pid` has written more, and has `dirtied` that much by now.
     fn note_writer(&mut self, context: &Context, pid: u32, dirtied: Bytes) {
+        if dirtied >= WRITER_MIN && !context.router.writes_through_shim(pid) {
+            self.name_writer(context, pid, dirtied);
+            // Where there is a shim, the account may be that of children which had it.
+            if self.findings.unheld_writer.is_some() || context.shared().gates().next().is_none() {
+                context.note_unheld_writes();
+            }
+        }
+    }
+
+    /// Keeps the name of the process that writes most without the shim.
+    fn name_writer(&mut self, context: &Context, pid: u32, dirtied: Bytes) {
         let most = self.findings.unheld_writer.as_ref().map_or(Bytes::ZERO, |(most, _)| *most);
-        if dirtied < most.scale(WRITER_GROWTH).max(WRITER_MIN)
-            || context.router.writes_through_shim(pid)
-        {
+        if dirtied < most.scale(WRITER_GROWTH) {
             return;
         }
         // The account of a process includes the children that it has reaped. Its threads' do not.

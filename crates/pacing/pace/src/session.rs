@@ -158,12 +158,13 @@ impl Session {
         let mut outcome = outcome(findings, io, dirtied_by_all, &mut drivers);
         if stage == Stage::Draining {
             let Io { dirtied, cancelled, output, .. } = io.unwrap_or_default();
+            let presumed: Bytes = drivers.iter().map(|it| it.history.presumed).sum();
             let account = Account {
                 is_known: io.is_some(),
                 dirtied,
                 cancelled,
                 output,
-                seen: outcome.report.seen.unwrap_or_default(),
+                seen: outcome.report.seen.unwrap_or_default() - presumed,
                 dirtied_by_others: outcome.report.dirtied_by_others.unwrap_or_default(),
             };
             ending::sync(

@@ -84,6 +84,10 @@ impl Turns {
         }
     }
 
+    pub fn has_guard(&self) -> bool {
+        self.guard.is_some()
+    }
+
     pub fn give_back(&mut self) {
         self.guard.take_if(|guard| Message::Done.send(guard).is_err());
     }

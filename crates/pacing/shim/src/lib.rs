@@ -6,9 +6,10 @@
 //!
 //! The shim's rules:
 //!
-//! 1. It only waits and, if asked, drops clean pages. Every call reaches the C library once, with
-//!    its own arguments, and its result and `errno` come back untouched. It reaches the version
-//!    that the program was linked to. One that starts a program may get the shim's variables added.
+//! 1. It only waits, reads ahead and, if asked, drops clean pages. Every call reaches the C library
+//!    once, with its own arguments, and its result and `errno` come back untouched. It reaches the
+//!    version that the program was linked to. One that starts a program may get the shim's variables
+//!    added, and a large copy from file to file is made in pieces.
 //! 2. It never waits for a pacer whose heartbeat has stopped.
 //! 3. It never calls `malloc`, locks nothing and keeps no descriptor, so it is safe in a signal
 //!    handler and after `vfork`.
@@ -24,10 +25,13 @@
 mod preloaded;
 mod program;
 mod shared;
+mod streams;
 mod sys;
 
 pub use program::accepts_shim;
 pub use shared::{Gate, Notice, NoticeKind, SharedMemory, SharedMemory as Board};
+#[doc(hidden)]
+pub use streams::{Stream, Streams};
 
 /// The variable that names the shared memory to the shim.
 pub const BOARD_VARIABLE: &str = "UNSTALL_BOARD";

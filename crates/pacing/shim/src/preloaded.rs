@@ -6,8 +6,13 @@ mod environment;
 mod exec_memory;
 mod hold;
 mod original;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod printf;
 mod reading;
 mod shell;
+mod stdio;
+mod streaming;
+mod transfer;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod variadic;
 
@@ -38,6 +43,8 @@ static FINISH: extern "C" fn() = reading::before_exit;
 /// For the loader to call, before the program has threads.
 unsafe extern "C" fn start() {
     calls::look_up_all();
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    printf::look_up_all();
     // SAFETY: no other thread uses the environment yet.
     let Some(file) = (unsafe { environment::withdraw() }) else { return };
     if let Some(address) = file.map(size_of::<SharedMemory>()) {

@@ -6,6 +6,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI32, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 
+use crate::streams::Streams;
 use crate::sys;
 
 const GATES: usize = 64;
@@ -50,6 +51,9 @@ pub struct SharedMemory {
     /// The pacer has changed something that a shim may be waiting for.
     pub(crate) change: Signal,
     gates: [Gate; GATES],
+    /// What the job is reading.
+    #[doc(hidden)]
+    pub streams: Streams,
     posted: AtomicU32,
     states: [AtomicU32; SLOTS],
     slots: [Slot; SLOTS],

@@ -1,6 +1,7 @@
 //! System calls made directly, which leaves `errno` alone and cannot re-enter the shim.
 
 pub mod cache;
+pub mod file_system;
 pub mod memory;
 pub mod robust;
 

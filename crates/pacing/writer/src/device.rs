@@ -10,6 +10,7 @@ use std::{io, process, thread};
 
 use unstall_control::{Backlog, Controller, Holds, JobId, Limit, Observation, Settings, Urgency};
 use unstall_core::Bytes;
+use unstall_host::block::Disk;
 use unstall_host::storage::Storage;
 use unstall_host::{Root, memory};
 
@@ -98,6 +99,7 @@ impl State {
 #[derive(Debug)]
 pub struct Device {
     state: Mutex<State>,
+    disk: Option<Disk>,
     /// Signalled when a window is due.
     due: Condvar,
     /// Signalled when a window is written.
@@ -117,7 +119,12 @@ impl Device {
         devices.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (due, retired) = Default::default();
             let state = Mutex::new(State::new(place.storage));
-            let device = Arc::new(Self { state, due, retired });
+            let device = Arc::new(Self {
+                state,
+                disk: Disk::named(&Root::live(), &place.device),
+                due,
+                retired,
+            });
             devices.insert(key, Arc::downgrade(&device));
             device
         })

@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use unstall_host::DeviceNumber;
+use unstall_host::block::cache::Lever;
 use unstall_host::file;
 use unstall_host::storage::Storage;
 
@@ -47,12 +49,14 @@ pub struct Handle {
     /// Held from a call that may take `file`'s report until that is kept. Otherwise a sync that
     /// ran beside the call would succeed.
     reporting: Mutex<()>,
+    /// What flushes the disk's cache. It keeps the mount busy, so it goes with the files that use it.
+    lever: OnceLock<Option<Arc<Mutex<Lever>>>>,
 }
 
 impl Handle {
     pub fn new(file: File, storage: Storage, group: Arc<Fault>) -> Self {
-        let (fault, second, reporting) = Default::default();
-        Self { file, storage, fault, group, second, reporting }
+        let (fault, second, reporting, lever) = Default::default();
+        Self { file, storage, fault, group, second, reporting, lever }
     }
 
     pub fn fail(&self, error: &io::Error) {
@@ -82,6 +86,25 @@ impl Handle {
         }
     }
 
+    /// What flushes the cache of its disk. `shared` is the last one that was made, and where.
+    pub fn lever(&self, shared: &mut (u64, Weak<Mutex<Lever>>)) -> Option<&Mutex<Lever>> {
+        let make = || {
+            let device = self.file.metadata().ok().filter(|status| status.is_file())?.dev();
+            shared.1.upgrade().filter(|_| shared.0 == device).or_else(|| {
+                let path = std::fs::read_link(self.link()).ok()?;
+                let lever = Lever::new(path.parent()?, DeviceNumber::from_raw(device)).ok()?;
+                let lever = Arc::new(Mutex::new(lever));
+                *shared = (device, Arc::downgrade(&lever));
+                Some(lever)
+            })
+        };
+        self.lever.get_or_init(make).as_deref()
+    }
+
+    fn link(&self) -> String {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd())
+    }
+
     /// Waits until an NFS server has committed the whole file.
     pub fn commit(&self) {
         match self.second.get_or_init(|| self.reopen()) {
@@ -104,8 +127,7 @@ impl Handle {
 
     fn reopen(&self) -> Option<File> {
         let direct = if self.storage == Storage::Overlay { libc::O_DIRECT } else { 0 };
-        let link = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | direct).open(link).ok()
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | direct).open(self.link()).ok()
     }
 
     /// Keeps any error but a refusal of the call itself, as by a sandbox.

@@ -26,6 +26,8 @@ pub struct History {
     pub seen: Bytes,
     /// What was added to known files and was clean again at the next look, as under `O_DSYNC`.
     pub went_by: Bytes,
+    /// The part of those two that is only presumed to be the job's, and so proves nothing.
+    pub presumed: Bytes,
     pub volumes: Vec<Arc<Volume>>,
     /// The first files that were written, and every raw device.
     pub named: HashMap<FileId, PathBuf>,

@@ -30,6 +30,8 @@ pub struct Tracked {
     pub ledger: Ledger,
     pub is_queued: bool,
     pub is_device: bool,
+    /// Whether it was only found in a folder of the job's, and so may be a stranger's.
+    pub is_presumed: bool,
     /// How much of it may be older than the job. Known only if the cache is to be dropped.
     old: Option<u64>,
     handle: Option<Handle>,
@@ -77,6 +79,7 @@ impl Tracked {
             ledger,
             is_queued,
             is_device,
+            is_presumed: true,
             old,
             handle,
             is_countable,
@@ -109,7 +112,7 @@ impl Tracked {
 
         let position = state.map(|state| state.position);
         let size = status.size.unwrap_or(self.ledger.size().max(position.unwrap_or(0)));
-        if context.options.drop_cache {
+        if context.options.drop_cache && !self.is_presumed {
             let old = self.old.unwrap_or_else(|| {
                 if self.is_device || context.is_new(&self.path) { 0 } else { size }
             });

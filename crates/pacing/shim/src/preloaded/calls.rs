@@ -5,11 +5,15 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 use super::descriptors::Descriptor;
 use super::environment::{self, Program, Strings, lend};
 use super::original::Original;
+use super::stdio::{STDOUT, descriptor, print, put};
+use super::streaming::{self, Offset};
+use super::transfer::{self, Call};
 use super::{fall_silent, hold, reading, shell};
 use crate::sys::AT_FDCWD;
 
 type Path = *const c_char;
 type Any = *mut c_void;
+type Stored = *const i64;
 
 const ENOSYS: c_int = 38;
 const F_SETLEASE: c_int = 1024;
@@ -18,6 +22,7 @@ const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
 unsafe extern "C" {
     fn fileno(stream: Any) -> c_int;
+    fn strlen(text: Path) -> usize;
     fn __fpending(stream: Any) -> usize;
     fn __fwriting(stream: Any) -> c_int;
     fn __errno_location() -> *mut c_int;
@@ -103,27 +108,45 @@ interpose! {
         |next| hold::write(fd, || next(fd, data, size));
     fn __pwrite64(fd: c_int, data: Any, size: usize, at: i64) -> isize =
         |next| hold::write(fd, || next(fd, data, size, at));
-    fn copy_file_range(from: c_int, a: Any, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
-        |next| transfer(from, fd, || next(from, a, fd, b, size, flags));
-    fn splice(from: c_int, a: Any, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
-        |next| transfer(from, fd, || next(from, a, fd, b, size, flags));
-    fn sendfile(fd: c_int, from: c_int, at: Any, size: usize) -> isize =
-        |next| transfer(from, fd, || next(fd, from, at, size));
-    fn sendfile64(fd: c_int, from: c_int, at: Any, size: usize) -> isize =
-        |next| transfer(from, fd, || next(fd, from, at, size));
+    fn copy_file_range(from: c_int, a: Stored, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
+        |next| transfer::run(Call::CopyFileRange, (from, a), fd, size, |size| next(from, a, fd, b, size, flags));
+    fn splice(from: c_int, a: Stored, fd: c_int, b: Any, size: usize, flags: c_uint) -> isize =
+        |next| transfer::run(Call::Splice, (from, a), fd, size, |size| next(from, a, fd, b, size, flags));
+    fn sendfile(fd: c_int, from: c_int, at: Stored, size: usize) -> isize =
+        |next| transfer::run(Call::Sendfile, (from, at), fd, size, |size| next(fd, from, at, size));
+    fn sendfile64(fd: c_int, from: c_int, at: Stored, size: usize) -> isize =
+        |next| transfer::run(Call::Sendfile, (from, at), fd, size, |size| next(fd, from, at, size));
+
+    fn fwrite(data: Any, size: usize, count: usize, stream: Any) -> isize =
+        |next| { put(descriptor(stream), size.wrapping_mul(count)); next(data, size, count, stream) };
+    fn fwrite_unlocked(data: Any, size: usize, count: usize, stream: Any) -> isize =
+        |next| { put(descriptor(stream), size.wrapping_mul(count)); next(data, size, count, stream) };
+    fn fputs(text: Path, stream: Any) -> c_int =
+        |next| { put(descriptor(stream), strlen(text)); next(text, stream) };
+    fn fputs_unlocked(text: Path, stream: Any) -> c_int =
+        |next| { put(descriptor(stream), strlen(text)); next(text, stream) };
+    fn puts(text: Path) -> c_int = |next| { put(STDOUT, strlen(text)); next(text) };
+    fn fputc(byte: c_int, stream: Any) -> c_int = |next| { put(descriptor(stream), 1); next(byte, stream) };
+    fn putc(byte: c_int, stream: Any) -> c_int = |next| { put(descriptor(stream), 1); next(byte, stream) };
+    // What the inlined `putc_unlocked` calls when the buffer is full.
+    fn __overflow(stream: Any, byte: c_int) -> c_int = |next| { print(descriptor(stream)); next(stream, byte) };
+    fn vfprintf(stream: Any, format: Path, args: Any) -> c_int =
+        |next| { print(descriptor(stream)); next(stream, format, args) };
+    fn __vfprintf_chk(stream: Any, level: c_int, format: Path, args: Any) -> c_int =
+        |next| { print(descriptor(stream)); next(stream, level, format, args) };
 
     fn read(fd: c_int, data: Any, size: usize) -> isize =
-        |next| reading::read(|| fd, None, || next(fd, data, size));
+        |next| read_bytes(fd, None, size, || next(fd, data, size));
     fn __read_chk(fd: c_int, data: Any, size: usize, room: usize) -> isize =
-        |next| reading::read(|| fd, None, || next(fd, data, size, room));
+        |next| read_bytes(fd, None, size, || next(fd, data, size, room));
     fn pread(fd: c_int, data: Any, size: usize, at: i64) -> isize =
-        |next| reading::read(|| fd, Some(at), || next(fd, data, size, at));
+        |next| read_bytes(fd, Some(at), size, || next(fd, data, size, at));
     fn pread64(fd: c_int, data: Any, size: usize, at: i64) -> isize =
-        |next| reading::read(|| fd, Some(at), || next(fd, data, size, at));
+        |next| read_bytes(fd, Some(at), size, || next(fd, data, size, at));
     fn fread(data: Any, size: usize, count: usize, stream: Any) -> isize =
-        |next| read_items(stream, size, || next(data, size, count, stream));
+        |next| read_items(descriptor(stream), (size, count), || next(data, size, count, stream));
     fn fread_unlocked(data: Any, size: usize, count: usize, stream: Any) -> isize =
-        |next| read_items(stream, size, || next(data, size, count, stream));
+        |next| read_items(descriptor(stream), (size, count), || next(data, size, count, stream));
 
     fn fsync(fd: c_int) -> c_int = |next| { hold::before_sync(fd); next(fd) };
     fn fdatasync(fd: c_int) -> c_int = |next| { hold::before_sync(fd); next(fd) };
@@ -131,11 +154,13 @@ interpose! {
     fn sync() -> c_int = |next| { hold::before_sync_of_everything(); next() };
 
     fn close(fd: c_int) -> c_int = |next| {
+        streaming::forget(fd);
         reading::before_close(fd);
         hold::before_close(fd, None);
         next(fd)
     };
     fn dup2(from: c_int, fd: c_int) -> c_int = |next| {
+        streaming::forget(fd);
         reading::before_close(fd);
         Descriptor::of(fd).forget();
         next(from, fd)
@@ -144,6 +169,7 @@ interpose! {
         if !stream.is_null() {
             let errno = *__errno_location();
             let buffered = (__fwriting(stream) != 0).then(|| __fpending(stream));
+            streaming::forget(fileno(stream));
             reading::before_close(fileno(stream));
             hold::before_close(fileno(stream), buffered);
             *__errno_location() = errno;
@@ -215,23 +241,16 @@ interpose! {
     fn popen(line: Path, mode: Path) -> isize = |next| shell::lend(line, 0, |line| next(line, mode));
 }
 
-fn transfer(from: c_int, to: c_int, call: impl FnOnce() -> isize) -> isize {
-    reading::read(|| from, None, || hold::write(to, call))
+/// The snapshot for `--drop-cache` comes first, so that what is read ahead does not count as cached.
+fn read_bytes(fd: c_int, at: Option<i64>, size: usize, call: impl FnOnce() -> isize) -> isize {
+    let offset = at.map_or(Offset::Current, Offset::At);
+    reading::read(fd, at, || streaming::read(fd, offset, size, call))
 }
 
-/// Runs `call`, which reads items of `size` bytes from `stream` and says how many.
-///
-/// # Safety
-/// `stream` must be open.
-unsafe fn read_items(stream: Any, size: usize, call: impl FnOnce() -> isize) -> isize {
-    // SAFETY: the caller's promise. A stream without a descriptor sets `errno`.
-    let fd = || unsafe {
-        let (errno, fd) = (*__errno_location(), fileno(stream));
-        *__errno_location() = errno;
-        fd
-    };
+/// Runs `call`, which reads up to `count` items of `size` bytes and says how many.
+fn read_items(fd: c_int, (size, count): (usize, usize), call: impl FnOnce() -> isize) -> isize {
     let mut items = 0;
-    reading::read(fd, None, || {
+    read_bytes(fd, None, size.wrapping_mul(count), || {
         items = call();
         items.wrapping_mul(size as isize)
     });

@@ -15,6 +15,9 @@ pub struct Descriptor {
     pub uncounted: AtomicU64,
     /// Bytes counted at a gate since the file was opened or synced.
     pub unsynced: AtomicU64,
+    /// Calls of the `printf` family, and the offset when it was last read for them.
+    pub prints: AtomicU64,
+    pub offset: AtomicU64,
 }
 
 static TABLE: [Descriptor; ENTRIES] = [const {
@@ -22,6 +25,8 @@ static TABLE: [Descriptor; ENTRIES] = [const {
         identity: AtomicU64::new(0),
         uncounted: AtomicU64::new(0),
         unsynced: AtomicU64::new(0),
+        prints: AtomicU64::new(0),
+        offset: AtomicU64::new(0),
     }
 }; ENTRIES];
 
@@ -35,7 +40,7 @@ impl Descriptor {
     }
 
     pub fn forget(&self) {
-        for field in [&self.identity, &self.uncounted, &self.unsynced] {
+        for field in [&self.identity, &self.uncounted, &self.unsynced, &self.prints, &self.offset] {
             field.store(0, Relaxed);
         }
     }

@@ -31,7 +31,7 @@ fn pass(shared: &SharedMemory, gate: &Gate) {
     wait(shared, || gate.is_open(), || gate.attended.load(SeqCst) == 0);
 }
 
-fn wait(shared: &SharedMemory, mut ready: impl FnMut() -> bool, must_ring: impl Fn() -> bool) {
+pub fn wait(shared: &SharedMemory, mut ready: impl FnMut() -> bool, must_ring: impl Fn() -> bool) {
     let mut heard = None;
     loop {
         let changes = shared.change.count();

@@ -109,9 +109,8 @@ fn is_wanted() -> bool {
 }
 
 /// Runs `call`, which reads from `fd` and says how many bytes. `at` is its offset, if it has one.
-pub fn read(fd: impl FnOnce() -> i32, at: Option<i64>, call: impl FnOnce() -> isize) -> isize {
-    let fd = if is_wanted() { fd() } else { -1 };
-    let Some(reader) = READERS.get(fd as usize) else { return call() };
+pub fn read(fd: i32, at: Option<i64>, call: impl FnOnce() -> isize) -> isize {
+    let Some(reader) = READERS.get(fd as usize).filter(|_| is_wanted()) else { return call() };
     if reader.snapshot.compare_exchange(UNKNOWN, TAKEN, SeqCst, SeqCst).is_ok() {
         reader.snapshot.store(Snapshot::take(fd).unwrap_or(IGNORED), SeqCst);
     }

@@ -1,15 +1,18 @@
 //! The thread that carries out the controller's actions on one device.
 
 use std::collections::HashSet;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use unstall_control::{Action, Amount, Observation, Window, Written};
+use unstall_control::{Action, Amount, Neighbours, Observation, Window, Written};
 use unstall_core::{BacklogLaw, Bytes};
+use unstall_host::block::cache::{self, Lever};
+use unstall_host::block::{Counters, Disk, Meter};
 
 use super::{Device, State};
 use crate::ledger::Piece;
+use crate::lock;
 
 /// How long a small backlog waits for more. After as long with no backlog, the thread ends.
 const LINGER: Duration = BacklogLaw::TARGET;
@@ -22,6 +25,12 @@ pub struct Driver<'a> {
     sent: Vec<Piece>,
     /// How many of those an NFS server has answered.
     answered: usize,
+    meter: Option<Meter>,
+    /// The disk's counters at the last look, and what it had written at the end of the last window.
+    counters: Option<Counters>,
+    counted: Option<Bytes>,
+    has_cache: bool,
+    lever: (u64, Weak<Mutex<Lever>>),
 }
 
 fn size(pieces: &[Piece]) -> Bytes {
@@ -34,7 +43,35 @@ fn has_failed(pieces: &[Piece]) -> bool {
 
 impl<'a> Driver<'a> {
     pub fn new(device: &'a Device) -> Self {
-        Self { device, sent: Vec::new(), answered: 0 }
+        let (sent, answered, counters, counted, lever) = Default::default();
+        let meter = device.disk.as_ref().and_then(Disk::meter);
+        let has_cache = device.disk.as_ref().is_none_or(Disk::has_volatile_cache);
+        Self { device, sent, answered, meter, counters, counted, has_cache, lever }
+    }
+
+    fn read_counters(&mut self) -> Option<Counters> {
+        self.counters = self.meter.as_ref().and_then(Meter::read);
+        self.counters
+    }
+
+    /// What the disk has written for anybody since this was last asked.
+    fn count_written(&mut self) -> Bytes {
+        let now = self.read_counters().map(|it| it.written);
+        now.zip(mem::replace(&mut self.counted, now)).map_or(Bytes::ZERO, |(now, then)| now - then)
+    }
+
+    /// Flushes the disk's cache after `piece`, and says how long that took.
+    fn flush_cache(&mut self, piece: &Piece) -> Option<Duration> {
+        let mut lever = lock(piece.handle.lever(&mut self.lever)?);
+        let (began, writes) = (Instant::now(), lever.writes());
+        let result = lever.pull();
+        if writes {
+            self.count_written();
+        }
+        if let Some(error) = result.as_ref().err().filter(|error| cache::is_disk_failure(error)) {
+            piece.handle.fail(error);
+        }
+        result.ok().map(|()| began.elapsed())
     }
 
     /// Works until there has been nothing to write for a while.
@@ -72,7 +109,9 @@ impl<'a> Driver<'a> {
                 Action::Pause(length) | Action::Rest(length) => {
                     drop(state);
                     thread::sleep(length);
-                    self.device.state().observe(Observation::Queue { is_quiet: true });
+                    let (last, now) = (self.counters, self.read_counters());
+                    let is_quiet = now.is_none_or(|it| it.in_flight == 0 && now == last);
+                    self.device.state().observe(Observation::Queue { is_quiet });
                 }
             }
         }
@@ -94,15 +133,33 @@ impl<'a> Driver<'a> {
         let mut awaited = mem::replace(&mut self.sent, lead);
         awaited.extend(rest);
         awaited.iter().for_each(Piece::wait);
+        // Somebody who has queued behind the lead gets their turn once it is done.
+        let in_flight = self.read_counters().map_or(0, |it| it.in_flight);
+        if in_flight > self.sent.len() as u64 {
+            self.sent.iter().for_each(Piece::wait);
+            awaited.append(&mut self.sent);
+        }
+        let mut all = self.count_written();
+        let last = awaited.last().filter(|_| window.flushes && self.has_cache);
+        let flush = last.and_then(|piece| self.flush_cache(piece));
         let time = began.elapsed();
+        if flush.is_some() {
+            all += self.count_written();
+        }
+        let neighbours = self.counters.map(|now| Neighbours {
+            is_waiting: now.in_flight > self.sent.len() as u64,
+            was_served: false,
+            written: all,
+        });
 
         let mut state = self.device.state();
         let written = Written {
             bytes: size(&awaited),
             amount: if has_failed(&awaited) { Amount::Failed } else { Amount::Assumed },
             time,
+            flush,
             is_disturbed: mem::take(&mut state.has_synced) || state.syncs > 0,
-            neighbours: None,
+            neighbours,
         };
         self.retire(state, awaited, Some(Observation::Written(written)));
     }

@@ -1,0 +1,162 @@
+//! Finding the files of a writer that no shim sees, and that closes each before a scan can find it.
+//!
+//! Once the job has been caught with a file open, its folder is watched, and so is every folder that
+//! is made there. inotify does not say who wrote, so a file that is found this way may be a stranger's.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, mem};
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+use unstall_host::DeviceNumber;
+use unstall_host::file::Status;
+use unstall_host::process::Descriptor;
+
+use crate::context::Context;
+use crate::router::{Access, FoundFile};
+
+/// Watches count against the user's limit, which the job may need too.
+const WATCHES_MAX: usize = 512;
+/// Entries that are listed, and events that are taken, at one go.
+const ENTRIES_MAX: usize = 16_384;
+const EVENTS_MAX: usize = 1024;
+/// A folder is listed for what was written this long before it was watched.
+const LISTED_AGE_MAX: Duration = Duration::from_secs(5);
+/// The descriptors that are tried for one that keeps the mount busy.
+const ANCHORS_MAX: usize = 8;
+
+/// The folders of one volume.
+pub struct Folders {
+    pub device: DeviceNumber,
+    events: OwnedFd,
+    /// Each with the count of events when it last had one.
+    watched: HashMap<i32, (PathBuf, u64)>,
+    heard: u64,
+    /// Those that are watched and not listed yet.
+    unlisted: Vec<PathBuf>,
+    /// Where the job has had files open of late. A writer of many uses the same numbers again.
+    anchors: VecDeque<Descriptor>,
+}
+
+impl Folders {
+    /// `None` if the user may have no more inotify instances.
+    pub fn on(device: DeviceNumber) -> Option<Self> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+        let (watched, heard, unlisted, anchors) = Default::default();
+        Some(Self { device, events, watched, heard, unlisted, anchors })
+    }
+
+    /// Watches the folder of a file that `holder` has open, and those above it that the job has made.
+    pub fn watch_around(&mut self, context: &Context, file: &Path, holder: Descriptor) {
+        if !self.anchors.contains(&holder) {
+            self.anchors.truncate(ANCHORS_MAX - 1);
+            self.anchors.push_front(holder);
+        }
+        for folder in file.ancestors().skip(1) {
+            if !(self.is_here(folder) && self.watch(folder) && context.is_new(folder)) {
+                break;
+            }
+        }
+    }
+
+    /// Whether the job keeps the mount busy, so that opening a file here cannot make an unmount fail.
+    pub fn is_anchored(&self, context: &Context) -> bool {
+        let working =
+            self.anchors.front().map(|it| context.root.join(format!("proc/{}/cwd", it.pid)));
+        let open = self.anchors.iter().map(|anchor| anchor.link(&context.root));
+        working.into_iter().chain(open).any(|link| self.is_here(&link))
+    }
+
+    fn is_here(&self, path: &Path) -> bool {
+        let status = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE);
+        status.is_ok_and(|it| {
+            (it.stx_dev_major, it.stx_dev_minor) == (self.device.major, self.device.minor)
+        })
+    }
+
+    /// Whether that is a new watch.
+    fn watch(&mut self, folder: &Path) -> bool {
+        let wanted = WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO | WatchFlags::CREATE;
+        let how = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::EXCL_UNLINK;
+        let Ok(watch) = inotify::add_watch(&self.events, folder, wanted | how) else {
+            return false;
+        };
+        self.heard += 1;
+        let is_new = self.watched.insert(watch, (folder.to_owned(), self.heard)).is_none();
+        self.unlisted.extend(is_new.then(|| folder.to_owned()));
+        if self.watched.len() > WATCHES_MAX
+            && let Some((&quietest, _)) = self.watched.iter().min_by_key(|(_, (_, heard))| *heard)
+        {
+            self.watched.remove(&quietest);
+            // This fails only for a folder that has gone, and has taken its watch along.
+            let _ = inotify::remove_watch(&self.events, quietest);
+        }
+        is_new
+    }
+
+    /// The next events' paths, each with whether it is a folder's.
+    fn hear(&mut self) -> Vec<(PathBuf, bool)> {
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let (mut reader, mut paths) = (inotify::Reader::new(&self.events, &mut buffer), Vec::new());
+        // What is lost when the kernel's queue overflows is left to the closing sync.
+        while (paths.len() < EVENTS_MAX || !reader.is_buffer_empty())
+            && let Ok(event) = reader.next()
+        {
+            let is_folder = event.events().contains(ReadFlags::ISDIR);
+            if event.events().contains(ReadFlags::IGNORED) {
+                self.watched.remove(&event.wd());
+            } else if let Some(((folder, heard), name)) =
+                self.watched.get_mut(&event.wd()).zip(event.file_name())
+                && (is_folder || !event.events().contains(ReadFlags::CREATE))
+            {
+                self.heard += 1;
+                *heard = self.heard;
+                paths.push((folder.join(OsStr::from_bytes(name.to_bytes())), is_folder));
+            }
+        }
+        paths
+    }
+
+    /// Forgets what has happened, while the job is not writing. Touches no file.
+    pub fn pass_over(&mut self) {
+        self.hear();
+    }
+
+    /// The next files that have been written. `None` if nothing has happened.
+    pub fn take(&mut self, context: &Context) -> Option<Vec<FoundFile>> {
+        let mut paths = self.hear();
+        let since = context.started().max(SystemTime::now() - LISTED_AGE_MAX);
+        mem::take(&mut self.unlisted).iter().for_each(|it| paths.extend(changed(it, since)));
+        let mut found = (!paths.is_empty()).then(Vec::new)?;
+        for (path, is_folder) in paths {
+            if is_folder {
+                if self.is_here(&path) {
+                    self.watch(&path);
+                }
+            } else if let Some(status) = Status::at(&path).filter(|it| it.id.device == self.device)
+            {
+                found.push(FoundFile { id: status.id, path, access: Access::Closed });
+            }
+        }
+        Some(found)
+    }
+}
+
+/// The files and folders in `folder` that have changed `since`, each with whether it is a folder.
+fn changed(folder: &Path, since: SystemTime) -> impl Iterator<Item = (PathBuf, bool)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().take(ENTRIES_MAX).flatten();
+    entries.filter_map(move |entry| {
+        // A copy may have been given its original's modification time.
+        let status = entry.metadata().ok()?;
+        let age = Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec() as u32);
+        let is_recent = SystemTime::UNIX_EPOCH.checked_add(age)? >= since;
+        (is_recent && !status.is_symlink()).then(|| (entry.path(), status.is_dir()))
+    })
+}
