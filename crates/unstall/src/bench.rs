@@ -92,13 +92,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
     };
 
     note(format_args!("1/3 idle: the neighbours alone, for {}", duration(args.idle)));
-    let idle = rig.idle(args.idle)?;
+    let idle = rig.idle_in_detail(args.idle)?;
     let mut measure = |step: &str, arm: Arm| {
         note(step);
         // A command of the user's may write to the terminal itself.
         let mut progress = Progress::new(job.expected, args.command.is_empty());
         let mut backlog = Vec::new();
-        let outcome = rig.measure(&arm, &job.command, job.subject.size(), |sample| {
+        let outcome = rig.measure_in_detail(&arm, &job.command, job.subject.size(), |sample| {
             progress.show(sample);
             backlog.extend(html.is_some().then_some((sample.at, sample.backlog)));
         });

@@ -96,6 +96,9 @@ fn json_has_both_arms_and_only_the_chosen_neighbours() {
         for field in ["bytes_per_s", "total_s", "tail_s", "commit_p99_s", "read_max_s"] {
             assert!(arm[field].is_number(), "{name} lacks {field}");
         }
+        let waits =
+            ["p50", "p90", "p99"].map(|name| arm[format!("commit_{name}_s")].as_f64().unwrap());
+        assert!(waits.is_sorted(), "{waits:?}");
         assert_eq!(arm.get("append_p99_s"), None);
         assert_eq!(arm.get("pacer").is_some(), name == "paced");
     }
@@ -107,7 +110,9 @@ fn the_table_goes_to_stdout_and_plain_progress_to_stderr() {
     let folder = disk_folder!();
     let output = succeeds(&mut bench(&folder, &["--size", "512K", "--workload", "small-files"]));
     let (table, notes) = (text(&output.stdout), text(&output.stderr));
-    for row in ["throughput", "tail", "peak backlog", "commit p99", "append p50", "read max"] {
+    for row in
+        ["throughput", "tail", "peak backlog", "commit p90", "commit p99", "append p50", "read max"]
+    {
         assert!(table.lines().any(|line| line.starts_with(row)), "{row} is not in {table}");
     }
     assert!(notes.contains("will write 512 KiB twice, 1.0 MiB in all"), "{notes}");

@@ -5,15 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 use unstall_text::duration;
 
-use crate::{NeighbourWaits, Outcome};
+use crate::symptom::{Effect, Symptom};
+use crate::{Detailed, Details, NeighbourWaits, Outcome};
 
-/// A neighbour is stalled when its p99 is at least this long, and `STALL_FACTOR` times its idle p99.
-const STALL_WAIT: Duration = Duration::from_millis(100);
-const STALL_FACTOR: u32 = 3;
-/// A tail this long is a stall even if no neighbour waits: twice the backlog that pacing aims for.
-const STALL_TAIL: Duration = Duration::from_secs(2);
-/// Single runs differ by less than this factor through chance alone.
-const CLEAR_FACTOR: u32 = 2;
 /// Pacing that takes this many times as long has a price worth weighing.
 const COSTLY_RATIO: f64 = 1.25;
 /// A shorter run gives too few operations to call a disk free of stalls.
@@ -25,11 +19,11 @@ const RUN_MIN: Duration = Duration::from_secs(1);
 pub enum Verdict {
     /// The stock run did not stall.
     NoStall,
-    /// It stalled, and pacing at least halved every symptom at little cost.
+    /// It stalled, and pacing clearly relieved every symptom at little cost.
     Helped,
-    /// Pacing helped with some symptoms only, or at a high cost.
+    /// Pacing helped with some symptoms only, only a little, or at a high cost.
     Mixed,
-    /// Pacing halved no symptom.
+    /// Pacing relieved no symptom.
     NotHelped,
     /// The stock run was too short to tell.
     Inconclusive,
@@ -44,58 +38,40 @@ pub struct Conclusion {
     pub sentences: Vec<String>,
 }
 
-/// One figure that shows a stall when it reaches `limit`.
-struct Symptom {
-    name: String,
-    limit: Duration,
-    stock: Duration,
-    paced: Duration,
-}
-
-impl Symptom {
-    fn stalled(&self) -> bool {
-        self.stock >= self.limit
-    }
-
-    fn relieved(&self) -> bool {
-        self.stalled() && self.paced <= self.stock / CLEAR_FACTOR
-    }
-
-    fn worsened(&self) -> bool {
-        self.paced >= self.limit && self.stock <= self.paced / CLEAR_FACTOR
-    }
-
-    fn sentence(&self) -> String {
-        let (name, stock, paced) = (&self.name, duration(self.stock), duration(self.paced));
-        if self.relieved() {
-            format!("Pacing cut {name} from {stock} to {paced}.")
-        } else if self.worsened() {
-            format!("Pacing raised {name} from {stock} to {paced}.")
-        } else {
-            format!("Pacing made no clear difference to {name}: {stock} stock, {paced} paced.")
-        }
-    }
-}
-
 /// Compares a stock and a paced run of one job, given the neighbours' waits on the idle disk.
 pub fn conclude(idle: &NeighbourWaits, stock: &Outcome, paced: &Outcome) -> Conclusion {
-    let symptoms = symptoms(idle, stock, paced);
+    let plain = |outcome: &Outcome| Detailed { figures: outcome.clone(), details: Details::new() };
+    conclude_in_detail(idle, &plain(stock), &plain(paced))
+}
+
+/// [`conclude`], which with the details can also tell that a few long waits set a p99.
+#[doc(hidden)]
+pub fn conclude_in_detail(
+    idle: &NeighbourWaits,
+    stock: &Detailed<Outcome>,
+    paced: &Detailed<Outcome>,
+) -> Conclusion {
+    let mut notable = Symptom::all(idle, stock, paced);
+    notable.retain(|symptom| symptom.stalled() || symptom.effect() == Effect::Worse);
+    let (stock, paced) = (&stock.figures, &paced.figures);
     let ratio = paced.total.div_duration_f64(stock.total);
     let costly = ratio > COSTLY_RATIO;
-    let notable: Vec<_> = symptoms.iter().filter(|s| s.stalled() || s.worsened()).collect();
-    let verdict = if !symptoms.iter().any(Symptom::stalled) {
+    let effects = || notable.iter().map(Symptom::effect);
+    let verdict = if !notable.iter().any(Symptom::stalled) {
         if stock.total < RUN_MIN { Verdict::Inconclusive } else { Verdict::NoStall }
-    } else if !notable.iter().any(|symptom| symptom.relieved()) {
+    } else if effects().all(|effect| matches!(effect, Effect::Unclear | Effect::Worse)) {
         Verdict::NotHelped
-    } else if costly || !notable.iter().all(|symptom| symptom.relieved()) {
-        Verdict::Mixed
-    } else {
+    } else if !costly
+        && effects().all(|effect| matches!(effect, Effect::Large | Effect::AllButPauses))
+    {
         Verdict::Helped
+    } else {
+        Verdict::Mixed
     };
 
-    let mut sentences = vec![headline(verdict, stock)];
+    let mut sentences = vec![headline(verdict, &notable, costly, stock)];
     if verdict != Verdict::Inconclusive {
-        sentences.extend(notable.iter().map(|symptom| symptom.sentence()));
+        sentences.extend(notable.iter().flat_map(Symptom::sentences));
         if verdict != Verdict::NoStall || costly {
             sentences.push(format!("The paced job took {ratio:.2} times as long."));
         }
@@ -106,26 +82,33 @@ pub fn conclude(idle: &NeighbourWaits, stock: &Outcome, paced: &Outcome) -> Conc
     Conclusion { verdict, sentences }
 }
 
-fn symptoms(idle: &NeighbourWaits, stock: &Outcome, paced: &Outcome) -> Vec<Symptom> {
-    let waits = stock.waits.iter().filter_map(|(kind, waits)| {
-        let usual = idle.get(kind).map(|idle| idle.p99).unwrap_or_default();
-        Some(Symptom {
-            name: format!("the {} neighbour's p99", kind.name()),
-            limit: STALL_WAIT.max(usual.saturating_mul(STALL_FACTOR)),
-            stock: waits.p99,
-            paced: paced.waits.get(kind)?.p99,
-        })
-    });
-    let name = "the tail".into();
-    waits
-        .chain([Symptom { name, limit: STALL_TAIL, stock: stock.tail, paced: paced.tail }])
-        .collect()
+/// What pacing did, where it did some good.
+fn gain(notable: &[Symptom], costly: bool) -> String {
+    let any = |effect| notable.iter().any(|symptom| symptom.effect() == effect);
+    let has_price = costly || any(Effect::Worse);
+    if any(Effect::Small) {
+        let small = notable.iter().filter(|symptom| symptom.effect() == Effect::Small);
+        let subjects: Vec<_> = small.map(|symptom| symptom.subject.as_str()).collect();
+        let is_all = subjects.len() == notable.len();
+        let whose = if is_all { String::new() } else { format!(" for {}", subjects.join(" and ")) };
+        let price = if has_price { ", and has a price" } else { "" };
+        format!("the gain from pacing is small{whose}{price}")
+    } else if has_price || any(Effect::Unclear) {
+        "pacing is a trade-off".into()
+    } else if any(Effect::AllButFewWaits) {
+        "pacing helps with most waits, but not the longest".into()
+    } else if any(Effect::AllButPauses) {
+        "pacing helps, but the disk's own pauses set the p99".into()
+    } else {
+        "pacing helps".into()
+    }
 }
 
-fn headline(verdict: Verdict, stock: &Outcome) -> String {
+fn headline(verdict: Verdict, notable: &[Symptom], costly: bool, stock: &Outcome) -> String {
     match verdict {
-        Verdict::Helped => "This job stalls this disk, and pacing helps.".into(),
-        Verdict::Mixed => "This job stalls this disk, and pacing is a trade-off.".into(),
+        Verdict::Helped | Verdict::Mixed => {
+            format!("This job stalls this disk, and {}.", gain(notable, costly))
+        }
         Verdict::NotHelped => "This job stalls this disk, and pacing did not help.".into(),
         Verdict::Inconclusive => format!(
             "Too short to tell: the job and its sync were over in {}. Write more.",
@@ -143,7 +126,7 @@ fn headline(verdict: Verdict, stock: &Outcome) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Neighbour, PacerReport, Waits};
+    use crate::{Detail, Neighbour, PacerReport, Waits};
 
     fn waits(commit_ms: u64, read_ms: u64) -> NeighbourWaits {
         let flat = |ms| {
@@ -187,7 +170,55 @@ mod tests {
     }
 
     #[test]
-    fn a_small_gain_is_not_called_help() {
+    fn a_halved_wait_that_is_still_a_stall_is_a_small_gain() {
+        let small = read([10_000, 900, 761, 2], [10_000, 10, 363, 2]);
+        assert_eq!(small.verdict, Verdict::Mixed);
+        assert_eq!(
+            small.sentences[0],
+            "This job stalls this disk, and the gain from pacing is small."
+        );
+        assert!(small.sentences[1].contains("from 761 ms to 363 ms, a small gain"));
+        let cured_tail = read([10_000, 9_000, 761, 2], [10_000, 10, 363, 2]);
+        assert!(cured_tail.sentences[0].ends_with("is small for the commit neighbour."));
+        assert_eq!(read(STALL, [10_000, 10, 363, 2]).verdict, Verdict::Helped);
+    }
+
+    /// A p99 of 260 ms stock and 210 ms paced, and a stock p90 of 200 ms.
+    fn with_long_waits(paced_p90_ms: u64, long_waits: usize, in_pauses: usize) -> Conclusion {
+        let run = |p99_ms, p90_ms| {
+            let p90 = Duration::from_millis(p90_ms);
+            let detail = Detail { p90, long_waits, long_waits_in_pauses: in_pauses };
+            Detailed {
+                figures: outcome([10_000, 900, p99_ms, 2]),
+                details: [(Neighbour::Commit, detail)].into(),
+            }
+        };
+        conclude_in_detail(&waits(1, 1), &run(260, 200), &run(210, paced_p90_ms))
+    }
+
+    #[test]
+    fn pauses_of_the_disk_do_not_hide_a_cured_p90() {
+        let Conclusion { verdict, sentences } = with_long_waits(10, 4, 3);
+        assert_eq!(verdict, Verdict::Helped);
+        assert!(sentences[0].ends_with("but the disk's own pauses set the p99."));
+        assert_eq!(sentences[1], "Pacing cut the commit neighbour's p90 from 200 ms to 10 ms.");
+        assert!(
+            sentences[3].starts_with("A few long pauses") && sentences[3].contains("3 of the 4")
+        );
+    }
+
+    #[test]
+    fn the_disk_is_blamed_only_on_evidence() {
+        let unexplained = with_long_waits(10, 4, 2);
+        assert_eq!(unexplained.verdict, Verdict::Mixed);
+        assert!(unexplained.sentences[3].starts_with("4 separate long waits"));
+        assert!(!unexplained.sentences.concat().contains("pause"));
+        assert_eq!(with_long_waits(10, 30, 30).verdict, Verdict::NotHelped, "not a few");
+        assert_eq!(with_long_waits(120, 4, 4).verdict, Verdict::NotHelped, "p90 not cured");
+    }
+
+    #[test]
+    fn a_gain_within_chance_is_not_called_help() {
         assert_eq!(read(STALL, [10_000, 8_000, 2_500, 20]).verdict, Verdict::NotHelped);
     }
 

@@ -6,6 +6,7 @@
 
 mod arm;
 mod conclusion;
+mod detail;
 mod helper;
 mod janitor;
 mod leftovers;
@@ -15,12 +16,17 @@ mod noise;
 mod rig;
 mod scratch;
 mod sizing;
+mod symptom;
 mod target;
 mod waits;
 mod workload;
 
 pub use arm::{Arm, PacedDevice, PacerReport};
+#[doc(hidden)]
+pub use conclusion::conclude_in_detail;
 pub use conclusion::{Conclusion, Verdict, conclude};
+#[doc(hidden)]
+pub use detail::{Detail, Detailed, Details};
 pub use helper::{Helper, HelperArgs};
 pub use memory_file::MemoryFile;
 pub use neighbour::Neighbour;

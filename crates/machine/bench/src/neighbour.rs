@@ -13,7 +13,7 @@ use rustix::fs::{Advice, OFlags, fadvise};
 use unstall_core::Bytes;
 
 use crate::noise::Noise;
-use crate::waits::{Schedule, Waits};
+use crate::waits::Schedule;
 use crate::workload::Source;
 
 const BLOCK: usize = 4096;
@@ -96,11 +96,7 @@ impl Resident {
 
     /// Keeps to the schedule until `stop` gives the end time or is dropped, then serves whatever
     /// was still due.
-    pub(crate) fn run(
-        &mut self,
-        start: Instant,
-        stop: &Receiver<Instant>,
-    ) -> io::Result<Option<Waits>> {
+    pub(crate) fn run(&mut self, start: Instant, stop: &Receiver<Instant>) -> io::Result<Schedule> {
         let mut schedule = Schedule::default();
         loop {
             let pause = schedule.next_due().saturating_sub(start.elapsed());
@@ -114,7 +110,7 @@ impl Resident {
                 schedule.serve(due_by, start.elapsed());
             }
             if last {
-                return Ok(schedule.waits());
+                return Ok(schedule);
             }
         }
     }
@@ -183,7 +179,8 @@ mod tests {
         let (end, stop) = mpsc::channel();
         let start = Instant::now();
         end.send(start + Duration::from_millis(120)).unwrap();
-        assert_eq!(committer.run(start, &stop).unwrap().unwrap().count, 3);
+        let (waits, _) = committer.run(start, &stop).unwrap().figures(|_| false).unwrap();
+        assert_eq!(waits.count, 3);
         assert_eq!(committer.file.metadata().unwrap().len(), BLOCK as u64);
     }
 }

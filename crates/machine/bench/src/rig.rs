@@ -1,6 +1,8 @@
 //! Measuring: one job at a time, beside the neighbours, with the backlog sampled.
 
 use std::ffi::OsString;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
@@ -8,10 +10,14 @@ use std::{panic, thread};
 use anyhow::{Context, Result};
 use unstall_core::{Bytes, Rate};
 use unstall_host::Root;
+use unstall_host::block::{Disk, Meter};
 use unstall_host::memory::Unwritten;
+use unstall_host::mounts::Mounts;
 
+use crate::detail::Pauses;
 use crate::neighbour::Resident;
-use crate::{Arm, Neighbour, NeighbourWaits, PacerReport, Scratch, leftovers};
+use crate::waits::Schedule;
+use crate::{Arm, Detailed, Neighbour, NeighbourWaits, PacerReport, Scratch, leftovers};
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(20);
 
@@ -86,8 +92,15 @@ impl Rig {
 
     /// How long the neighbours wait with no job beside them.
     pub fn idle(&mut self, length: Duration) -> Result<NeighbourWaits> {
+        Ok(self.idle_in_detail(length)?.figures)
+    }
+
+    /// [`Self::idle`], with the details.
+    #[doc(hidden)]
+    pub fn idle_in_detail(&mut self, length: Duration) -> Result<Detailed<NeighbourWaits>> {
         self.settle()?;
-        Ok(beside(&mut self.residents, || thread::sleep(length))?.1)
+        let ((), records) = beside(&mut self.residents, || thread::sleep(length))?;
+        Ok(records.waits(&Pauses::default()))
     }
 
     /// How many 4 KiB random reads a second `readers` threads get from the idle disk.
@@ -110,7 +123,20 @@ impl Rig {
         size: Option<Bytes>,
         observe: impl FnMut(Sample) + Send,
     ) -> Result<Outcome> {
+        Ok(self.measure_in_detail(arm, job, size, observe)?.figures)
+    }
+
+    /// [`Self::measure`], with the details.
+    #[doc(hidden)]
+    pub fn measure_in_detail(
+        &mut self,
+        arm: &Arm,
+        job: &[OsString],
+        size: Option<Bytes>,
+        observe: impl FnMut(Sample) + Send,
+    ) -> Result<Detailed<Outcome>> {
         self.settle()?;
+        let meter = meter_under(self.scratch.path());
         let command = arm.command(job);
         let scratch = &mut self.scratch;
         let timed = || -> Result<_> {
@@ -120,20 +146,53 @@ impl Rig {
             scratch.sync()?;
             Ok((ended, start.elapsed()))
         };
-        let ((times, backlog_max), waits) =
-            beside(&mut self.residents, || sampled(observe, timed))?;
+        let ((times, backlog_max, pauses), records) =
+            beside(&mut self.residents, || sampled(meter, observe, timed))?;
         let (ended, total) = times?;
         let pacer = arm.take_report()?;
         let drain = pacer.as_ref().map(PacerReport::drain).unwrap_or_default();
         let left = || Some(leftovers::file_bytes(&self.scratch.job_folder()));
         let written = size.or_else(left).filter(|&bytes| bytes > Bytes::ZERO);
         let tail = total - ended + drain.min(ended);
-        Ok(Outcome { total, tail, written, backlog_max, waits, pacer })
+        let Detailed { figures: waits, details } = records.waits(&pauses);
+        Ok(Detailed {
+            figures: Outcome { total, tail, written, backlog_max, waits, pacer },
+            details,
+        })
+    }
+}
+
+/// The counters of the disk that holds `path`. Without them, no wait is blamed on the disk.
+fn meter_under(path: &Path) -> Option<Meter> {
+    let root = Root::live();
+    let mounts = Mounts::read(&root).ok()?;
+    Disk::under(&root, &mounts, mounts.containing(path)?)?.meter()
+}
+
+/// What the neighbours recorded, in times that count from `start`.
+struct Records {
+    start: Instant,
+    schedules: Vec<(Neighbour, Schedule)>,
+}
+
+impl Records {
+    fn waits(&self, pauses: &Pauses) -> Detailed<NeighbourWaits> {
+        let is_pause = |span: &Range<Duration>| {
+            pauses.explain(&(self.start + span.start..self.start + span.end))
+        };
+        let mut all = Detailed::<NeighbourWaits>::default();
+        for (kind, schedule) in &self.schedules {
+            if let Some((waits, detail)) = schedule.figures(is_pause) {
+                all.figures.insert(*kind, waits);
+                all.details.insert(*kind, detail);
+            }
+        }
+        all
     }
 }
 
 /// Does `work` with each neighbour running on a thread of its own.
-fn beside<T>(residents: &mut [Resident], work: impl FnOnce() -> T) -> Result<(T, NeighbourWaits)> {
+fn beside<T>(residents: &mut [Resident], work: impl FnOnce() -> T) -> Result<(T, Records)> {
     thread::scope(|scope| {
         let start = Instant::now();
         let mut running = Vec::new();
@@ -146,36 +205,41 @@ fn beside<T>(residents: &mut [Resident], work: impl FnOnce() -> T) -> Result<(T,
             // A neighbour that is no longer listening has failed, and says so below.
             let _ = end.send(Instant::now());
         }
-        let mut all = NeighbourWaits::new();
+        let mut schedules = Vec::new();
         for (kind, _, thread) in running {
-            let waits = thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-            let waits = waits.with_context(|| format!("the {} neighbour failed", kind.name()))?;
-            all.extend(waits.map(|waits| (kind, waits)));
+            let record = thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            let schedule =
+                record.with_context(|| format!("the {} neighbour failed", kind.name()))?;
+            schedules.push((kind, schedule));
         }
-        Ok((result, all))
+        Ok((result, Records { start, schedules }))
     })
 }
 
-/// Does `work` while sampling the backlog, and returns the largest sample too.
+/// Does `work` while sampling the backlog and the disk. Adds the largest backlog and the pauses.
 fn sampled<T>(
+    meter: Option<Meter>,
     mut observe: impl FnMut(Sample) + Send,
     work: impl FnOnce() -> T,
-) -> (T, Option<Bytes>) {
+) -> (T, Option<Bytes>, Pauses) {
     let level = || Unwritten::read(&Root::live()).ok().map(Unwritten::backlog);
     let (before, start) = (level(), Instant::now());
     thread::scope(|scope| {
         let (working, stop) = mpsc::channel::<()>();
         let sampler = scope.spawn(move || {
-            let mut largest = None;
+            let (mut largest, mut pauses) = (None, Pauses::default());
             while stop.recv_timeout(SAMPLE_PERIOD) == Err(RecvTimeoutError::Timeout) {
-                let backlog = level()? - before?;
+                pauses.observe(Instant::now(), meter.as_ref().and_then(Meter::read));
+                let (Some(level), Some(before)) = (level(), before) else { continue };
+                let backlog = level - before;
                 largest = largest.max(Some(backlog));
                 observe(Sample { at: start.elapsed(), backlog });
             }
-            largest
+            (largest, pauses)
         });
         let result = work();
         drop(working);
-        (result, sampler.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        let (largest, pauses) = sampler.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        (result, largest, pauses)
     })
 }

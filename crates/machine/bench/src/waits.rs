@@ -1,9 +1,10 @@
 //! When a neighbour's operations are due, and how long they waited.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
-use crate::Neighbour;
+use crate::{Detail, Neighbour};
 
 /// Each neighbour has one operation due this often.
 pub(crate) const PERIOD: Duration = Duration::from_millis(50);
@@ -33,6 +34,7 @@ pub struct Waits {
 #[derive(Default)]
 pub(crate) struct Schedule {
     next_due: Duration,
+    /// In the order in which they were due.
     waits: Vec<Duration>,
 }
 
@@ -49,12 +51,40 @@ impl Schedule {
         }
     }
 
-    pub(crate) fn waits(mut self) -> Option<Waits> {
-        self.waits.sort_unstable();
-        let count = self.waits.len();
-        let max = *self.waits.last()?;
-        let percentile = |percent: usize| self.waits[(count * percent).div_ceil(100) - 1];
-        Some(Waits { count, p50: percentile(50), p99: percentile(99), max })
+    /// The figures. `is_pause` says whether the disk spent most of a span of time in a pause.
+    pub(crate) fn figures(
+        &self,
+        is_pause: impl Fn(&Range<Duration>) -> bool,
+    ) -> Option<(Waits, Detail)> {
+        let mut sorted = self.waits.clone();
+        sorted.sort_unstable();
+        let count = sorted.len();
+        let max = *sorted.last()?;
+        let percentile = |percent: usize| sorted[(count * percent).div_ceil(100) - 1];
+        let waits = Waits { count, p50: percentile(50), p99: percentile(99), max };
+        let long = self.spans_of_waits(waits.p99 / 2);
+        let detail = Detail {
+            p90: percentile(90),
+            long_waits: long.len(),
+            long_waits_in_pauses: long.iter().filter(|span| is_pause(span)).count(),
+        };
+        Some((waits, detail))
+    }
+
+    /// When operations waited for `wait_min` or more. Waits that overlap make one span.
+    fn spans_of_waits(&self, wait_min: Duration) -> Vec<Range<Duration>> {
+        let mut spans: Vec<Range<Duration>> = Vec::new();
+        let mut due = Duration::ZERO;
+        for &wait in &self.waits {
+            if wait >= wait_min {
+                match spans.last_mut() {
+                    Some(span) if due < span.end => span.end = due + wait,
+                    _ => spans.push(due..due + wait),
+                }
+            }
+            due += PERIOD;
+        }
+        spans
     }
 }
 
@@ -66,7 +96,7 @@ mod tests {
         Duration::from_millis(n)
     }
 
-    fn simulate(length: Duration, cost: impl Fn(Duration) -> Duration) -> Waits {
+    fn simulate(length: Duration, cost: impl Fn(Duration) -> Duration) -> Schedule {
         let mut schedule = Schedule::default();
         let mut now = Duration::ZERO;
         while schedule.next_due() < length {
@@ -74,23 +104,37 @@ mod tests {
             now = began + cost(began);
             schedule.serve(began, now);
         }
-        schedule.waits().unwrap()
+        schedule
+    }
+
+    fn waits(length: Duration, cost: impl Fn(Duration) -> Duration) -> Waits {
+        simulate(length, cost).figures(|_| false).unwrap().0
+    }
+
+    #[test]
+    fn rare_pauses_set_the_p99_but_not_the_p90_and_count_once_each() {
+        let pauses = [ms(1000), ms(4000), ms(7000)];
+        let schedule =
+            simulate(ms(10_000), |at| if pauses.contains(&at) { ms(220) } else { ms(5) });
+        let (waits, detail) = schedule.figures(|span| span.start > ms(2000)).unwrap();
+        assert_eq!(waits.p99, ms(220));
+        assert_eq!(detail, Detail { p90: ms(5), long_waits: 3, long_waits_in_pauses: 2 });
     }
 
     #[test]
     fn a_stall_is_charged_to_every_operation_that_fell_due_in_it() {
-        let waits = simulate(ms(10_000), |at| if at == ms(1000) { ms(2000) } else { ms(5) });
+        let waits = waits(ms(10_000), |at| if at == ms(1000) { ms(2000) } else { ms(5) });
         assert_eq!(waits, Waits { count: 200, p50: ms(5), p99: ms(1905), max: ms(2000) });
     }
 
     #[test]
     fn a_disk_slower_than_the_period_does_not_pile_up_waits() {
-        let waits = simulate(ms(60_000), |_| ms(80));
+        let waits = waits(ms(60_000), |_| ms(80));
         assert!(waits.count >= 1200 && waits.max < ms(160), "{waits:?}");
     }
 
     #[test]
     fn no_operations_give_no_figures() {
-        assert_eq!(Schedule::default().waits(), None);
+        assert_eq!(Schedule::default().figures(|_| false), None);
     }
 }

@@ -5,14 +5,22 @@ use std::fmt;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use unstall_bench::{NeighbourWaits, Outcome, Target, Verdict, Waits, Workload, conclude};
+use unstall_bench::{
+    Conclusion, Detail, Detailed, Details, NeighbourWaits, Outcome, Target, Verdict, Waits,
+    Workload, conclude_in_detail,
+};
 use unstall_core::Bytes;
 use unstall_diagnose::Advice;
 use unstall_report::{BenchArm, BenchPage};
 use unstall_text::{Align, Table, duration, printable, shell_words};
 
-type Statistic = (&'static str, fn(&Waits) -> Duration);
-const STATISTICS: [Statistic; 3] = [("p50", |w| w.p50), ("p99", |w| w.p99), ("max", |w| w.max)];
+type Statistic = (&'static str, fn(&Waits, &Detail) -> Duration);
+const STATISTICS: [Statistic; 4] = [
+    ("p50", |waits, _| waits.p50),
+    ("p90", |_, detail| detail.p90),
+    ("p99", |waits, _| waits.p99),
+    ("max", |waits, _| waits.max),
+];
 
 /// What was measured.
 pub enum Subject {
@@ -33,14 +41,14 @@ impl Subject {
 pub struct Report {
     pub target: Target,
     pub subject: Subject,
-    pub idle: NeighbourWaits,
-    pub stock: Outcome,
-    pub paced: Outcome,
+    pub idle: Detailed<NeighbourWaits>,
+    pub stock: Detailed<Outcome>,
+    pub paced: Detailed<Outcome>,
 }
 
 impl Report {
     pub fn json(&self) -> Value {
-        let conclusion = conclude(&self.idle, &self.stock, &self.paced);
+        let conclusion = self.conclusion();
         let (workload, command) = match &self.subject {
             Subject::Workload(workload, _) => (workload.name(), None),
             Subject::Command(words) => ("command", Some(shell_words(words))),
@@ -54,7 +62,7 @@ impl Report {
             "workload": workload,
             "command": command,
             "size_bytes": self.subject.size().map(|size| size.0),
-            "idle": with_waits(json!({}), &self.idle),
+            "idle": with_waits(json!({}), &self.idle.figures, &self.idle.details),
             "arms": [arm_json("stock", &self.stock), arm_json("paced", &self.paced)],
             "verdict": conclusion.verdict,
             "conclusion": conclusion.sentences.join(" "),
@@ -63,7 +71,7 @@ impl Report {
 
     /// The page, given the backlog of each arm over time.
     pub fn html(&self, stock: &[(Duration, Bytes)], paced: &[(Duration, Bytes)]) -> String {
-        let conclusion = conclude(&self.idle, &self.stock, &self.paced);
+        let conclusion = self.conclusion();
         let arms = [("stock", stock), ("paced", paced)];
         let page = BenchPage {
             subject: &self.title(),
@@ -73,6 +81,10 @@ impl Report {
             rows: &self.rows(),
         };
         page.html()
+    }
+
+    fn conclusion(&self) -> Conclusion {
+        conclude_in_detail(&self.idle.figures, &self.stock, &self.paced)
     }
 
     fn title(&self) -> String {
@@ -98,16 +110,28 @@ impl Report {
         let mut rows = vec![["", "idle", "stock", "paced"].map(String::from)];
         let mut job_row = |name: &str, cell: fn(&Outcome) -> Option<String>| {
             let cell = |outcome| cell(outcome).unwrap_or_else(|| "unknown".into());
-            rows.push([name.into(), String::new(), cell(&self.stock), cell(&self.paced)]);
+            rows.push([
+                name.into(),
+                String::new(),
+                cell(&self.stock.figures),
+                cell(&self.paced.figures),
+            ]);
         };
         job_row("throughput", |outcome| outcome.throughput().map(|rate| rate.to_string()));
         job_row("total time", |outcome| Some(duration(outcome.total)));
         job_row("tail", |outcome| Some(duration(outcome.tail)));
         job_row("peak backlog", |outcome| outcome.backlog_max.map(|bytes| bytes.to_string()));
-        for kind in self.stock.waits.keys() {
+        let columns = [
+            (&self.idle.figures, &self.idle.details),
+            (&self.stock.figures.waits, &self.stock.details),
+            (&self.paced.figures.waits, &self.paced.details),
+        ];
+        for kind in self.stock.details.keys() {
             for (name, pick) in STATISTICS {
-                let [idle, stock, paced] = [&self.idle, &self.stock.waits, &self.paced.waits]
-                    .map(|waits| waits.get(kind).map_or("unknown".into(), |w| duration(pick(w))));
+                let [idle, stock, paced] = columns.map(|(waits, details)| {
+                    let both = waits.get(kind).zip(details.get(kind));
+                    both.map_or("unknown".into(), |(waits, detail)| duration(pick(waits, detail)))
+                });
                 rows.push([format!("{} {name}", kind.name()), idle, stock, paced]);
             }
         }
@@ -122,7 +146,7 @@ impl fmt::Display for Report {
         let mut table = Table::new(rows.next().into_iter().flatten().zip(aligns));
         rows.for_each(|row| table.row(row));
         writeln!(f, "{}\n\n{table}", self.title())?;
-        let conclusion = conclude(&self.idle, &self.stock, &self.paced);
+        let conclusion = self.conclusion();
         writeln!(f, "{}", conclusion.sentences.join("\n  "))?;
         if let Some(Advice { label, text }) = self.advice(conclusion.verdict) {
             writeln!(f, "{label:14} {text}")?;
@@ -131,7 +155,8 @@ impl fmt::Display for Report {
     }
 }
 
-fn arm_json(name: &str, outcome: &Outcome) -> Value {
+fn arm_json(name: &str, run: &Detailed<Outcome>) -> Value {
+    let outcome = &run.figures;
     let figures = json!({
         "name": name,
         "written_bytes": outcome.written.map(|bytes| bytes.0),
@@ -141,14 +166,15 @@ fn arm_json(name: &str, outcome: &Outcome) -> Value {
         "backlog_bytes_max": outcome.backlog_max.map(|bytes| bytes.0),
         "pacer": outcome.pacer,
     });
-    known(with_waits(figures, &outcome.waits))
+    known(with_waits(figures, &outcome.waits, &run.details))
 }
 
-fn with_waits(mut object: Value, all: &NeighbourWaits) -> Value {
+fn with_waits(mut object: Value, all: &NeighbourWaits, details: &Details) -> Value {
     for (kind, waits) in all {
         object[format!("{}_count", kind.name())] = waits.count.into();
+        let Some(detail) = details.get(kind) else { continue };
         for (name, pick) in STATISTICS {
-            object[format!("{}_{name}_s", kind.name())] = pick(waits).as_secs_f64().into();
+            object[format!("{}_{name}_s", kind.name())] = pick(waits, detail).as_secs_f64().into();
         }
     }
     object
