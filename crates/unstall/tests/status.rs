@@ -136,6 +136,27 @@ fn a_running_guard_shows_its_devices_and_floods() {
 }
 
 #[test]
+fn a_read_flood_is_shown_with_its_reader_and_the_remedy() {
+    use unstall_guard::status::{ReadFlood, ReadFloods, Reader};
+
+    let (folder, mut status) = (tempfile::tempdir().unwrap(), status(Vec::new()));
+    let reader = Some(Reader { pid: 77, program: "c\x1bat".into() });
+    let (speed, length) = (Rate::mib_per_s(40), Duration::from_secs(6));
+    let flood = ReadFlood { reader, speed, length, is_over: false };
+    status.devices[0].read_floods = ReadFloods { count: 2, latest: Some(flood) };
+    let _server = serve(folder.path(), status);
+    let text = text(folder.path(), "status --state-dir .");
+    let line = r"sdb: now, for 6.0 s, a read flood from c\x1bat (77) at 40 MiB/s;";
+    assert!(text.contains(line) && text.contains("`unstall run -- CMD`"), "{text}");
+    let devices = &json(folder.path(), "status --json --state-dir .")["devices"];
+    let expected = json!({
+        "state": "ongoing", "pid": 77, "program": "c\x1bat", "bytes_per_s": speed.0, "length_s": 6.0,
+    });
+    assert_eq!((&devices[0]["read_floods"], &devices[0]["read_flood"]), (&json!(2), &expected));
+    assert_eq!((&devices[1]["read_floods"], devices[1].get("read_flood")), (&json!(0), None));
+}
+
+#[test]
 fn a_guard_that_is_not_running_is_no_failure() {
     let folder = tempfile::tempdir().unwrap();
     for state_dir in [".", "missing"] {

@@ -2,6 +2,7 @@
 
 mod backstop;
 mod floods;
+mod reads;
 mod safety;
 mod support;
 mod turns;

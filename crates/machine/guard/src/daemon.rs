@@ -10,6 +10,7 @@ mod orders;
 mod pacer;
 mod pacing;
 mod place;
+mod reads;
 mod start;
 mod ward;
 mod worker;
@@ -42,6 +43,7 @@ use crate::config::Config;
 use crate::law::{Action, Decision, Policy};
 use crate::metrics::{Exporter, Snapshot};
 use crate::notify::Notifier;
+use crate::reads::Reader;
 use crate::status::StatusServer;
 
 const PERIOD_IDLE: Duration = Duration::from_secs(1);
@@ -62,6 +64,8 @@ enum Event {
     Reported(io::Result<Vec<DiskReport>>),
     /// From the driver with this serial number.
     Alarm(u64),
+    /// Who reads this device, if that can be told.
+    Looked(Id, Option<Reader>),
     Reloaded(Result<Config>),
     Stop,
 }
@@ -94,6 +98,7 @@ pub struct Daemon {
     /// `None` in a dry run.
     hands: Option<JoinHandle<Result<()>>>,
     surveyor: Worker<()>,
+    readers: Worker<reads::Look>,
     scribe: Worker<(Place, Rate)>,
     recorder: Option<Recorder>,
     exporter: Exporter,
@@ -149,6 +154,11 @@ impl Daemon {
                 let wards = self.wards.iter_mut().filter(|ward| ward.driver == Some(serial));
                 wards.for_each(|ward| ward.is_alarmed = true);
                 self.step();
+            }
+            Event::Looked(id, reader) => {
+                if let Some(ward) = self.ward(&id) {
+                    ward.reads.hear(reader);
+                }
             }
             Event::Reloaded(config) => {
                 self.notifier.reloading();
@@ -248,6 +258,7 @@ impl Daemon {
         }
         self.fit_host();
         self.direct_pacer();
+        self.watch_reads(&tick);
         self.report(&tick);
         self.publish_status(&tick);
         self.notifier.alive();

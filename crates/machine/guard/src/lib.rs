@@ -5,6 +5,7 @@ mod daemon;
 mod law;
 mod metrics;
 mod notify;
+mod reads;
 #[doc(hidden)]
 pub mod status;
 

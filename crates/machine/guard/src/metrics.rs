@@ -52,6 +52,10 @@ pub struct DeviceMetrics {
     pub is_pacing: bool,
     /// What has been paced.
     pub pacing: Totals,
+    /// Whether a read flood is going on.
+    pub is_read_flooded: bool,
+    /// How many have begun.
+    pub read_floods: u64,
 }
 
 /// Serves the latest snapshot from threads of its own, until it is dropped.

@@ -16,6 +16,7 @@ pub use self::client::ask;
 pub(crate) use self::recorded::{FLIGHT_FILE, FLIGHT_RUN_DIR};
 pub use self::recorded::{Recorded, recorded, to_record};
 pub use self::server::StatusServer;
+pub use crate::reads::{ReadFlood, ReadFloods, Reader};
 
 /// A running guard at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +54,9 @@ pub struct DeviceStatus {
     pub is_queue_short: bool,
     /// Since guard began to guard it.
     pub totals: Totals,
+    /// Likewise. An older guard does not send them.
+    #[serde(default)]
+    pub read_floods: ReadFloods,
 }
 
 /// What guard does on a device.

@@ -1,7 +1,7 @@
 //! Guard's status for programs. Pure.
 
 use serde_json::{Value, json};
-use unstall_guard::status::{DeviceStatus, Status};
+use unstall_guard::status::{DeviceStatus, ReadFlood, Status};
 use unstall_text::Clock;
 
 use super::{backlog_time, sampled};
@@ -34,5 +34,17 @@ fn device(device: &DeviceStatus) -> Value {
         "floods": device.totals.floods,
         "paced_bytes": device.totals.paced.0,
         "held_s": device.totals.held.as_secs_f64(),
+        "read_floods": device.read_floods.count,
+        "read_flood": device.read_floods.latest.as_ref().map(read_flood),
+    }))
+}
+
+fn read_flood(flood: &ReadFlood) -> Value {
+    without_unknowns(json!({
+        "state": if flood.is_over { "ended" } else { "ongoing" },
+        "pid": flood.reader.as_ref().map(|reader| reader.pid),
+        "program": flood.reader.as_ref().map(|reader| &reader.program),
+        "bytes_per_s": flood.speed.0,
+        "length_s": flood.length.as_secs_f64(),
     }))
 }

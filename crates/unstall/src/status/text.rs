@@ -66,6 +66,11 @@ fn devices(devices: &[DeviceStatus]) -> String {
     for device in devices {
         let name = printable(&device.name);
         notes.extend(device.notes.iter().map(|note| format!("{name}: {}\n", printable(note))));
+        if let Some(flood) = &device.read_floods.latest {
+            let (when, length) =
+                (if flood.is_over { "earlier" } else { "now" }, duration(flood.length));
+            notes += &format!("{name}: {when}, for {length}, {}\n", flood.description());
+        }
         table.row([
             name,
             mode(device.mode).into(),

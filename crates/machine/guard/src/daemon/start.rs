@@ -119,6 +119,7 @@ impl Daemon {
         let mut daemon = Self {
             hands: hands.transpose()?,
             surveyor: Worker::start("places", 1, surveyor)?,
+            readers: super::reads::start(root.clone(), events.0.clone())?,
             scribe: Worker::start("speeds", SPEEDS_WAITING_MAX, scribe)?,
             started: Instant::now(),
             surveyed: Instant::now(),

@@ -15,6 +15,7 @@ use super::place::Place;
 use crate::config::{Config, Pacing};
 use crate::law::{Action, Decision, Governor, Observation, Paced, Policy};
 use crate::metrics::DeviceMetrics;
+use crate::reads::Detector;
 use crate::status::{DeviceStatus, Mode};
 
 pub struct Ward {
@@ -30,6 +31,7 @@ pub struct Ward {
     report: Option<DiskReport>,
     /// Whether the pacer has met a writer that it cannot hold, since the last step.
     pub is_alarmed: bool,
+    pub reads: Detector,
     totals: Totals,
     governor: Governor,
     /// The settings that are in other hands.
@@ -53,6 +55,7 @@ impl Ward {
             driver: None,
             report: None,
             is_alarmed: false,
+            reads: Detector::default(),
             totals: Totals::default(),
             yielded: Vec::new(),
             cap: None,
@@ -90,7 +93,7 @@ impl Ward {
     }
 
     /// The block devices that its file systems are directly on.
-    fn disks(&self) -> Option<Vec<String>> {
+    pub fn disks(&self) -> Option<Vec<String>> {
         let device = &self.place.device;
         match device.kind {
             DeviceKind::Btrfs => Some(device.members.iter().map(|it| it.to_string()).collect()),
@@ -169,6 +172,7 @@ impl Ward {
             cap: self.cap,
             is_queue_short: self.is_queue_short,
             totals: self.totals.clone(),
+            read_floods: self.reads.floods().clone(),
         }
     }
 
@@ -270,6 +274,8 @@ impl Ward {
             stalled: self.stalled,
             is_pacing: self.is_pacing(),
             pacing: self.totals.clone(),
+            is_read_flooded: self.reads.floods().is_ongoing(),
+            read_floods: self.reads.floods().count,
         }
     }
 }

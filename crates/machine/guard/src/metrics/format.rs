@@ -15,7 +15,7 @@ const LABEL_MAX: usize = 64;
 /// A metric's name after `unstall_`, its help, and its value.
 type Family = (&'static str, &'static str, fn(&DeviceMetrics) -> Option<f64>);
 
-const FAMILIES: [Family; 13] = [
+const FAMILIES: [Family; 15] = [
     ("backlog_bytes", "What the device has yet to write.", |d| d.backlog.map(number)),
     ("backlog_seconds", "The backlog as time of the device's work.", backlog_seconds),
     ("speed_bytes_per_second", "The learned write speed.", |d| d.speed.map(|r| r.0 as f64)),
@@ -29,6 +29,8 @@ const FAMILIES: [Family; 13] = [
     ("floods_total", "Floods that have begun.", |d| Some(d.pacing.floods as f64)),
     ("paced_bytes_total", "What went through the window.", |d| Some(number(d.pacing.paced))),
     ("held_seconds_total", "How long floods were held.", |d| Some(d.pacing.held.as_secs_f64())),
+    ("read_flood", "1 while a read flood is going on.", |d| Some(d.is_read_flooded.into())),
+    ("read_floods_total", "Read floods that have begun.", |d| Some(d.read_floods as f64)),
 ];
 
 const WAITS: &str = "unstall_neighbour_wait_seconds";

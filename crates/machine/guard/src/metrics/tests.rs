@@ -34,6 +34,8 @@ fn device(name: &str) -> DeviceMetrics {
         stalled: Duration::from_millis(7250),
         is_pacing: true,
         pacing,
+        is_read_flooded: true,
+        read_floods: 4,
     }
 }
 
@@ -91,6 +93,8 @@ fn every_figure_is_in_base_units() {
         r#"floods_total{device="sda"} 2"#,
         r#"paced_bytes_total{device="sda"} 4096"#,
         r#"held_seconds_total{device="sda"} 9.5"#,
+        r#"read_flood{device="sda"} 1"#,
+        r#"read_floods_total{device="sda"} 4"#,
         r#"neighbour_wait_seconds_bucket{device="sda",le="0.005"} 1"#,
         r#"neighbour_wait_seconds_bucket{device="sda",le="0.01"} 1"#,
         r#"neighbour_wait_seconds_bucket{device="sda",le="0.025"} 3"#,
