@@ -16,9 +16,11 @@ const SIZE_MAX: Bytes = Bytes::mib(256);
 /// Shorter windows cost more CPU and idle gaps than a neighbour gains from them.
 const TIME_MIN: Duration = Duration::from_millis(7);
 /// Longer windows are themselves the stall, whatever throughput they buy.
-const TIME_MAX: Duration = Duration::from_millis(80);
+const TIME_MAX: Duration = Duration::from_millis(120);
 /// Doubling a window that loses the share f of throughput gains 2/(2-f). This is f = 13%.
 const GAIN: f64 = 1.07;
+/// No neighbour explains even windows below this share of the undisturbed speed.
+const CHANGE: f64 = 0.7;
 /// Busy time between trials. It doubles whenever a trial changes nothing, or only undoes the last.
 const REST_MIN: Duration = Duration::from_secs(2);
 const REST_MAX: Duration = Duration::from_secs(32);
@@ -63,6 +65,9 @@ pub struct WindowLaw {
     vain_climbs: u32,
     /// The size that the last trial started from.
     former: Bytes,
+    /// The speed of an undisturbed window, as the last climb from uneven ones found it. Once windows
+    /// are so long that each meets the neighbour, they look even, and only this shows the loss.
+    undisturbed: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +92,7 @@ impl WindowLaw {
             trust_unevenness: goal == WindowGoal::Throughput,
             vain_climbs: 0,
             former: Bytes::ZERO,
+            undisturbed: 0.0,
         }
     }
 
@@ -142,13 +148,20 @@ impl WindowLaw {
     }
 
     fn is_pressed(&self, reading: Reading) -> bool {
-        self.trust_unevenness && reading.is_uneven()
+        self.trust_unevenness && (reading.is_uneven() || reading.is_short_of(self.undisturbed))
     }
 
     fn decide(&mut self, now: Reading, least: Bytes, most: Bytes) -> (Phase, Bytes) {
         let (can_grow, can_shrink) = (now.size < most.scale(0.8), now.size > least.scale(1.25));
         let climb = |origin| (Phase::Climbing { origin, below: now }, now.size.scale(2.0));
         let descend = |origin| (Phase::Descending { origin, above: now }, now.size.scale(0.5));
+        self.undisturbed = match self.phase {
+            Phase::Resting { .. } if now.is_uneven() => now.good,
+            // The device itself has changed.
+            Phase::Resting { .. } if now.mean < self.undisturbed * CHANGE => 0.0,
+            Phase::Climbing { .. } if now.is_uneven() => self.undisturbed.max(now.typical),
+            _ => self.undisturbed,
+        };
         match self.phase {
             Phase::Resting { last: Some(last), .. } if now.typical < last.typical / 2.0 => {
                 self.rest = REST_MIN;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use unstall_bench::{Neighbour, NeighbourWaits, Outcome, PacerReport, Waits};
+use unstall_bench::{Detailed, Details, Neighbour, NeighbourWaits, Outcome, PacerReport, Waits};
 use unstall_core::{Bytes, Rate};
 use unstall_text::{Align, Table, duration};
 
@@ -12,6 +12,7 @@ use crate::Model;
 /// One run of one arm.
 pub(super) struct Run {
     pub outcome: Outcome,
+    pub details: Details,
     /// The largest backlog well after a change of speed.
     pub late_backlog: Option<Duration>,
 }
@@ -69,6 +70,15 @@ impl Row {
         self.median(|outcome| outcome.waits.get(&kind).map(pick))
     }
 
+    pub fn p90(&self, kind: Neighbour) -> Option<Duration> {
+        median(self.runs.iter().filter_map(|run| Some(run.details.get(&kind)?.p90)))
+    }
+
+    /// How many times lower than stock's the neighbour's p90 is.
+    pub fn p90_gain(&self, stock: Option<&Row>, kind: Neighbour) -> Option<String> {
+        Some(format!("{:.1}", stock?.p90(kind)?.div_duration_f64(self.p90(kind)?)))
+    }
+
     /// How many times lower than stock's the neighbour's p99 is.
     pub fn gain(&self, stock: Option<&Row>, kind: Neighbour) -> Option<String> {
         let p99 = |row: &Row| row.wait(kind, |waits| waits.p99);
@@ -101,12 +111,16 @@ pub(super) fn percent(per_second: Duration) -> String {
 struct Column(String, Option<String>, Vec<Option<String>>);
 
 /// One line for each arm, under one for the idle disk. A column without any figure is left out.
-pub(super) fn table(rows: &[Row], idle: Option<&NeighbourWaits>, model: Option<Model>) -> Table {
+pub(super) fn table(
+    rows: &[Row],
+    idle: Option<&Detailed<NeighbourWaits>>,
+    model: Option<Model>,
+) -> Table {
     let stock = rows.iter().find(|row| row.remedy == Remedy::Stock);
     let mut columns = job_columns(rows, stock, model.map(|model| model.speed));
     let runs = rows.iter().flat_map(|row| &row.runs);
     for &kind in runs.take(1).flat_map(|run| run.outcome.waits.keys()) {
-        columns.extend(wait_columns(rows, stock, kind, idle.and_then(|idle| idle.get(&kind))));
+        columns.extend(wait_columns(rows, stock, kind, idle));
     }
     columns.extend(pacer_columns(rows));
     columns.retain(|Column(_, _, cells)| cells.iter().any(Option::is_some));
@@ -145,14 +159,21 @@ fn wait_columns(
     rows: &[Row],
     stock: Option<&Row>,
     kind: Neighbour,
-    idle: Option<&Waits>,
-) -> [Column; 4] {
+    idle: Option<&Detailed<NeighbourWaits>>,
+) -> [Column; 5] {
+    let idle_p90 = idle.and_then(|idle| Some(duration(idle.details.get(&kind)?.p90)));
+    let idle = idle.and_then(|idle| idle.figures.get(&kind));
     let waits = |heading: &str, pick: fn(&Waits) -> Duration| {
         let Column(heading, _, cells) = column(heading, rows, |r| r.wait(kind, pick).map(duration));
         Column(heading, idle.map(pick).map(duration), cells)
     };
     [
         waits(&format!("{} p50", kind.name()), |waits| waits.p50),
+        Column(
+            "p90".into(),
+            idle_p90,
+            rows.iter().map(|row| row.p90(kind).map(duration)).collect(),
+        ),
         waits("p99", |waits| waits.p99),
         waits("max", |waits| waits.max),
         column("p99, times lower", rows, |row| row.gain(stock, kind)),
@@ -170,6 +191,8 @@ fn pacer_columns(rows: &[Row]) -> [Column; 3] {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use unstall_bench::Detail;
+
     use super::*;
 
     fn run(total_s: u64, backlog_mib: u64, p99_ms: u64, cpu_s: Option<f64>) -> Run {
@@ -183,7 +206,9 @@ pub(super) mod tests {
                 .into(),
             pacer: cpu_s.map(|_| PacerReport { cpu_s, ..PacerReport::default() }),
         };
-        Run { outcome, late_backlog: None }
+        let details =
+            [(Neighbour::Commit, Detail { p90: p99 * 3 / 4, ..Detail::default() })].into();
+        Run { outcome, details, late_backlog: None }
     }
 
     pub fn rows() -> [Row; 2] {
@@ -197,14 +222,15 @@ pub(super) mod tests {
 
     #[test]
     fn each_figure_is_a_median_and_ratios_are_to_stock() {
-        let idle = run(0, 0, 4, None).outcome.waits;
+        let Run { outcome, details, .. } = run(0, 0, 4, None);
+        let idle = Detailed { figures: outcome.waits, details };
         let text = table(&rows(), Some(&idle), Some(Model::flat())).markdown();
         assert_eq!(
             text.lines().skip(2).collect::<Vec<_>>(),
             [
-                "| idle disk |  |  |  |  |  | 2.0 ms | 4.0 ms | 8.0 ms |  |  |",
-                "| stock | 10.0 s | 1.00 | 1.0 s | 400 MiB | 10.0 s | 2.0 s | 4.0 s | 8.0 s | 1.0 |  |",
-                "| **unstall** | 11.0 s | 1.10 | 1.0 s | 20 MiB | 500 ms | 20 ms | 40 ms | 80 ms | 100.0 | 2.0% |",
+                "| idle disk |  |  |  |  |  | 2.0 ms | 3.0 ms | 4.0 ms | 8.0 ms |  |  |",
+                "| stock | 10.0 s | 1.00 | 1.0 s | 400 MiB | 10.0 s | 2.0 s | 3.0 s | 4.0 s | 8.0 s | 1.0 |  |",
+                "| **unstall** | 11.0 s | 1.10 | 1.0 s | 20 MiB | 500 ms | 20 ms | 30 ms | 40 ms | 80 ms | 100.0 | 2.0% |",
             ]
         );
     }

@@ -1,7 +1,8 @@
 //! The jobs that the remedies are compared on. A new job is one more entry in [`JOBS`].
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 
@@ -33,15 +34,27 @@ pub(super) struct Job {
     /// The same job with O_DIRECT, if the program can do that.
     pub direct: Option<CommandLine>,
     pub needs: &'static [Supply],
+    /// A script that prepares a modelled disk, in its top folder, before its model applies.
+    pub setup: Option<&'static str>,
+    /// Whether it puts `$RUN` in front of the programs that a remedy is for, and so is not wrapped.
+    pub wraps_itself: bool,
 }
 
 impl Job {
     const fn new(name: &'static str, title: &'static str, command: CommandLine) -> Self {
-        Self { name, title, command, direct: None, needs: &[] }
+        Self { name, title, command, direct: None, needs: &[], setup: None, wraps_itself: false }
     }
 
     const fn needing(self, needs: &'static [Supply]) -> Self {
         Self { needs, ..self }
+    }
+
+    const fn after(self, setup: &'static str) -> Self {
+        Self { setup: Some(setup), ..self }
+    }
+
+    const fn wrapping_itself(self) -> Self {
+        Self { wraps_itself: true, ..self }
     }
 
     const fn with_tree(self) -> Self {
@@ -91,7 +104,48 @@ pub(super) const JOBS: &[Job] = &[
         let each = r#"dd if="$SOURCE" of=$n bs=64K count=$((SIZE / 200))B status=none"#;
         shell(input, &format!("for n in $(seq 200); do {each} & done; wait"))
     }),
+    Job::new("eight", "eight `dd`, each wrapped by itself", |input| {
+        let each = r#"$RUN dd if="$SOURCE" of=$n bs=64K count=$((SIZE / 8))B status=none"#;
+        let wait = "for pid in $pids; do wait $pid; done";
+        shell(input, &format!(r#"for n in $(seq 8); do {each} & pids="$pids $!"; done; {wait}"#))
+    })
+    .wrapping_itself(),
+    Job::new("cat", "`cat` of a cold file", |input| {
+        shell(input, &format!("cat {DISK}/cold >/dev/null"))
+    })
+    .after(COLD_FILE),
+    Job::new("cp-within", "`cp` within the disk", |input| {
+        shell(input, &format!("cp {DISK}/cold copy"))
+    })
+    .after(COLD_FILE),
+    Job::new("tiny-files", "`tar x` of files of 1 to 5 KiB", |input| {
+        shell(input, r#"tar xf "$TREE/tiny.tar""#)
+    })
+    .needing(&[Supply::TinyFiles]),
+    Job::new("pgbench", "`pgbench -i`, with the server wrapped", |input| {
+        let script = format!(
+            r#"cd {DISK}/data; {POSTGRES}; export PGHOST=$PWD PGUSER=postgres
+            $AS_OWNER $RUN postgres -D . -k "$PWD" -c listen_addresses= 2>log & server=$!
+            until pg_isready -q; do kill -0 $server; sleep 0.02; done
+            status=0; pgbench -iqs $((SIZE / 16000000 + 1)) 2>/dev/null || status=$?
+            $AS_OWNER pg_ctl -sD . stop; wait $server; exit $status"#
+        );
+        shell(input, &script)
+    })
+    .after(
+        r#"install -do postgres data; cd data; eval "$POSTGRES"; $AS_OWNER initdb -A trust -ND ."#,
+    )
+    .wrapping_itself(),
 ];
+
+/// The top folder of the disk that a job runs on.
+const DISK: &str = r#""$(stat -c %m .)""#;
+/// A file that is on the disk and not in the cache, which is read with 4 MiB of read-ahead.
+const COLD_FILE: &str = r#"dd if="$SOURCE" of=cold bs=1M conv=fsync oflag=nocache status=none
+    dd if=cold iflag=nocache count=0 status=none
+    echo 4096 >"/sys/dev/block/$(stat -c %Hd:%Ld .)/queue/read_ahead_kb""#;
+const POSTGRES: &str = "PATH=$PATH:$(ls -dv /usr/lib/postgresql/*/bin | tail -1); \
+    AS_OWNER='setpriv --reuid postgres --regid postgres --clear-groups'";
 
 /// restic, on the folder `repository`.
 const RESTIC: &str = r#"RESTIC_PASSWORD=lab TMPDIR="$TREE" restic -q --no-cache -r repository"#;
@@ -101,6 +155,8 @@ const RESTIC: &str = r#"RESTIC_PASSWORD=lab TMPDIR="$TREE" restic -q --no-cache 
 pub(super) enum Supply {
     /// The input's size in small files, and the same as an archive and a Git repository.
     SmallFiles,
+    /// An archive of the input's size in files of 1 to 5 KiB, 500 to a folder.
+    TinyFiles,
     /// The source, cut into files of 1 MiB.
     Pieces,
     /// `files.go`, linked statically.
@@ -119,6 +175,10 @@ impl Supply {
                 set -- --git-dir=git --work-tree=files -c core.compression=0 -c gc.auto=0
                 git "$@" add .; git "$@" -c user.name=lab -c user.email= commit -qm files"#
             }
+            Self::TinyFiles => {
+                write_tiny_files(&input.tree.join("tiny"), input)?;
+                "tar cf tiny.tar --sort=name --remove-files tiny"
+            }
             Self::Pieces => r#"mkdir pieces; split -a 4 -b 1M "$SOURCE" pieces/"#,
             Self::GoProgram => {
                 fs::write(input.tree.join("files.go"), include_str!("files.go"))?;
@@ -126,10 +186,29 @@ impl Supply {
             }
             Self::Repository => &format!("{RESTIC} init"),
         };
-        let words = shell(input, script);
-        let (program, arguments) = words.split_first().context("the command is empty")?;
-        tool::output(Command::new(program).args(arguments).current_dir(input.tree)).map(drop)
+        run_script(script, input, input.tree)
     }
+}
+
+pub(super) fn run_script(script: &str, input: &Input, folder: &Path) -> Result<()> {
+    let words = shell(input, script);
+    let (program, arguments) = words.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    tool::output(command.args(arguments).env("POSTGRES", POSTGRES).current_dir(folder)).map(drop)
+}
+
+fn write_tiny_files(top: &Path, input: &Input) -> Result<()> {
+    let (mut source, mut data) = (File::open(input.source)?, Vec::new());
+    for number in 0.. {
+        data.clear();
+        if source.by_ref().take(Bytes::kib(1 + number % 5).0).read_to_end(&mut data)? == 0 {
+            break;
+        }
+        let folder = top.join((number / 500).to_string());
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(number.to_string()), &data)?;
+    }
+    Ok(())
 }
 
 fn built_in(input: &Input, workload: Workload) -> Vec<OsString> {

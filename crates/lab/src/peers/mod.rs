@@ -150,7 +150,7 @@ impl Args {
             supply.make(&input).with_context(|| format!("cannot make the input {supply:?}"))?;
         }
         let idle = (!self.idle.is_zero() && !self.summary)
-            .then(|| site.stage(&input, &self.neighbours)?.idle(self.idle))
+            .then(|| site.stage(&input, &self.neighbours, None)?.idle(self.idle))
             .transpose()?;
 
         for job in jobs() {
@@ -179,7 +179,7 @@ impl Args {
     }
 
     fn once(&self, site: &Site, job: &Job, remedy: Remedy, input: &Input) -> Result<Run> {
-        let mut stage = site.stage(input, &self.neighbours)?;
+        let mut stage = site.stage(input, &self.neighbours, job.setup)?;
         if remedy == Remedy::Cap {
             stage.cap(remedy::CAP)?;
         }
@@ -189,7 +189,10 @@ impl Args {
         if remedy == Remedy::Guard {
             stage.guard(input.unstall)?;
         }
-        let arm = remedy.arm(input.unstall, &self.flags())?;
+        let arm = match job.wraps_itself {
+            true => remedy.arm_within(input.unstall, &self.flags()),
+            false => remedy.arm(input.unstall, &self.flags())?,
+        };
         stage.measure(&arm, &remedy.command(job, input), input.size)
     }
 }

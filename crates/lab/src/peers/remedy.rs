@@ -42,6 +42,7 @@ impl Remedy {
     /// Whether it can be tried. The settings of a disk that the lab did not make are left alone.
     pub fn applies(self, job: &Job, modelled: bool) -> bool {
         match self {
+            _ if job.setup.is_some() && !modelled => false,
             Self::Direct => job.direct.is_some(),
             Self::Cap | Self::Tune | Self::Guard => modelled,
             _ => true,
@@ -60,6 +61,15 @@ impl Remedy {
             Self::Unstall => Arm::paced(unstall, flags),
             _ => Ok(Arm::new(self.prefix())),
         }
+    }
+
+    /// For a job that wraps its programs itself: an arm that tells it with what, in `$RUN`.
+    pub fn arm_within(self, unstall: &Helper, flags: &[String]) -> Arm {
+        let words = match self {
+            Self::Unstall => format!("{} run --quiet {} --", unstall.0.display(), flags.join(" ")),
+            _ => self.prefix().join(" "),
+        };
+        Arm::new(["env".into(), format!("RUN={words}")])
     }
 
     pub fn command(self, job: &Job, input: &Input) -> Vec<OsString> {

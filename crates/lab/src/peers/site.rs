@@ -7,13 +7,15 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use unstall_bench::{Arm, Helper, Neighbour, NeighbourWaits, Rig, Scratch, Target, Workload};
+use unstall_bench::{
+    Arm, Detailed, Helper, Neighbour, NeighbourWaits, Rig, Scratch, Target, Workload,
+};
 use unstall_core::{Bytes, Rate};
 
 use super::burst::{self, Reading};
 use super::figures::Run;
 use super::guard::Guard;
-use super::jobs::Input;
+use super::jobs::{Input, run_script};
 use crate::{Disk, Fs, Model};
 
 const JOB_TIME: Duration = Duration::from_secs(10);
@@ -59,8 +61,13 @@ impl Site {
         Ok(size.min(SIZE_MAX))
     }
 
-    /// Sets up for one run.
-    pub fn stage(&self, input: &Input, neighbours: &[Neighbour]) -> Result<Stage> {
+    /// Sets up for one run. `setup` is a script for a modelled disk.
+    pub fn stage(
+        &self,
+        input: &Input,
+        neighbours: &[Neighbour],
+        setup: Option<&str>,
+    ) -> Result<Stage> {
         let (target, disk) = match self {
             Self::Modelled { model, fs, .. } => {
                 // Random writes spread over four times their size.
@@ -71,6 +78,7 @@ impl Site {
                 let disk = Disk::builder(*model).fs(*fs).size(Bytes::mib(room.0 >> 20));
                 let disk = disk.preallocate(is_fast).start()?;
                 disk.set_model(None)?;
+                setup.map_or(Ok(()), |script| run_script(script, input, disk.path()))?;
                 (Target::open(disk.path())?, Some((disk, *model)))
             }
             Self::Own(target) => (target.clone(), None),
@@ -133,20 +141,20 @@ impl Stage {
         disk.reset_counters()
     }
 
-    pub fn idle(&mut self, length: Duration) -> Result<NeighbourWaits> {
-        self.rig.idle(length)
+    pub fn idle(&mut self, length: Duration) -> Result<Detailed<NeighbourWaits>> {
+        self.rig.idle_in_detail(length)
     }
 
     pub fn measure(&mut self, arm: &Arm, job: &[OsString], size: Bytes) -> Result<Run> {
         let bursting = self.disk.as_ref().filter(|(_, model)| model.burst.is_some());
         let mut readings = Vec::new();
-        let outcome = self.rig.measure(arm, job, Some(size), |sample| {
+        let run = self.rig.measure_in_detail(arm, job, Some(size), |sample| {
             if let Some(Ok(counters)) = bursting.map(|(disk, _)| disk.counters()) {
                 readings.push(Reading { sample, moved: counters.written + counters.read });
             }
         })?;
         self.guard.take().map_or(Ok(()), Guard::stop)?;
         let late_backlog = bursting.and_then(|(_, model)| burst::late_backlog(model, &readings));
-        Ok(Run { outcome, late_backlog })
+        Ok(Run { outcome: run.figures, details: run.details, late_backlog })
     }
 }

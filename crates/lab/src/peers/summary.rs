@@ -8,11 +8,14 @@ use super::remedy::Remedy;
 use crate::Model;
 
 const WORDS: [&str; 4] = ["Disk", "Job", "Size", "Arm"];
-const FIGURES: [&str; 9] = [
+const FIGURES: [&str; 12] = [
     "Total, × stock",
     "Tail, stock",
     "Tail",
     "Backlog",
+    "p90, stock",
+    "p90",
+    "p90, times lower",
     "p99, stock",
     "p99",
     "p99, times lower",
@@ -31,6 +34,7 @@ impl Summary {
     /// Adds the arms of one `case`: a disk, a job and its size.
     pub fn add(&mut self, case: &[String; 3], rows: &[Row], model: Option<Model>) {
         let stock = rows.iter().find(|row| row.remedy == Remedy::Stock);
+        let p90 = |row: &Row| row.p90(Neighbour::Commit).map(duration);
         let p99 = |row: &Row| row.wait(Neighbour::Commit, |waits| waits.p99).map(duration);
         for row in rows.iter().filter(|row| row.remedy != Remedy::Stock) {
             let late = row.late_work().map(|work| format!("{work}, from 5 s after it slows"));
@@ -40,6 +44,9 @@ impl Summary {
                 stock.and_then(Row::tail),
                 row.tail(),
                 late.or_else(|| row.work(stock, model.map(|model| model.speed))),
+                stock.and_then(p90),
+                p90(row),
+                row.p90_gain(stock, Neighbour::Commit),
                 stock.and_then(p99),
                 p99(row),
                 row.gain(stock, Neighbour::Commit),
@@ -67,7 +74,7 @@ mod tests {
         assert_eq!(
             summary.markdown().lines().skip(2).collect::<Vec<_>>(),
             [
-                "| d | j | s | **unstall** | 1.10 | 1.0 s | 1.0 s | 500 ms | 4.0 s | 40 ms | 100.0 | 2.0% |  |"
+                "| d | j | s | **unstall** | 1.10 | 1.0 s | 1.0 s | 500 ms | 3.0 s | 30 ms | 100.0 | 4.0 s | 40 ms | 100.0 | 2.0% |  |"
             ]
         );
     }

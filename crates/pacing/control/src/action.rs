@@ -40,6 +40,9 @@ pub struct Window {
     pub rotates_files: bool,
     /// Whether the disk's cache is to be flushed after it. It then has no lead.
     pub flushes: bool,
+    /// Whether it is the job's whole backlog instead, sent by a sync of the file system. Only that
+    /// merges tiny files into large requests.
+    pub syncs: bool,
 }
 
 /// How the kernel hold is applied during a window.

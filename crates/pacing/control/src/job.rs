@@ -82,17 +82,12 @@ impl Jobs {
         let is_rival = |(other, job): &(&JobId, &Job)| {
             **other != id && !job.backlog.is_read && job.unwritten(Pattern::Stream) > Bytes::ZERO
         };
-        self.all.iter().filter(is_rival).count() as u64 + self.peers
+        self.all.iter().filter(is_rival).count() as u64
     }
 
-    /// Whether no other job has anything for the device.
-    pub fn is_alone(&self, id: JobId) -> bool {
-        self.rivals(id) == 0 && !self.backlogs().any(|it| it.is_read && it.queued > Bytes::ZERO)
-    }
-
-    /// The part of `whole` for the job `id`, which shares it equally with its rivals.
+    /// The part of `whole` for the job `id`, which shares it equally with its rivals and peers.
     pub fn part(&self, id: JobId, whole: Bytes) -> Bytes {
-        Bytes(whole.0 / (1 + self.rivals(id)))
+        Bytes(whole.0 / (1 + self.rivals(id) + self.peers))
     }
 
     /// Whose turn it is, among the jobs that are `ready`.

@@ -38,10 +38,11 @@ impl Lane {
         self.speed.get().map_or(Duration::ZERO, |speed| speed.time_for(bytes))
     }
 
-    /// Tells the window law that a window of `bytes` took `time`.
-    pub fn try_size(&mut self, bytes: Bytes, time: Duration) {
+    /// Tells the window law that a window of `bytes` took `time`. A `stretch` above 1 makes its
+    /// shortest and its longest window that many times as long.
+    pub fn try_size(&mut self, bytes: Bytes, time: Duration, stretch: u64) {
         if let Some(speed) = self.speed.get() {
-            self.law.record(bytes, time, speed);
+            self.law.record(bytes, time, Rate(speed.0.saturating_mul(stretch)));
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct Backlog {
     pub unplaced: Bytes,
     /// Whether most of it lies here and there in its files.
     pub is_scattered: bool,
+    /// Whether it is in tiny files, and a sync of their file system would send little else.
+    pub may_sync: bool,
     /// Whether it is not unwritten data at all, but what the job is about to read.
     pub is_read: bool,
     /// Whether the job has a file open that can be paced.

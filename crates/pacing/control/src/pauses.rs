@@ -46,7 +46,10 @@ impl Pauses {
             true => {
                 (SHARE_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)), SHARE_QUIET_POLLS)
             }
-            false => (COURTESY_POLL, COURTESY_QUIET_POLLS),
+            false => (
+                COURTESY_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)),
+                COURTESY_QUIET_POLLS,
+            ),
         }
     }
 
@@ -91,6 +94,11 @@ impl Pauses {
         let quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
         let goes_on = quiet_looks < self.polling().1 && !self.owed.is_zero();
         self.present = goes_on.then_some((now, quiet_looks));
+    }
+
+    /// The time that the latest window was followed by, in courtesy to others.
+    pub fn courtesy(&self) -> Duration {
+        if self.share.is_none() { self.paused } else { Duration::ZERO }
     }
 
     pub fn squeeze(&self) -> Option<f64> {

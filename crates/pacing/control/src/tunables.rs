@@ -64,6 +64,12 @@ pub const WAIT_UNMEASURED: Duration = Duration::from_millis(5);
 pub const SHORTFALL_TARGETS: f64 = 2.0;
 /// What a writer can put into memory before its file is found.
 pub const SHORTFALL_SLACK: Bytes = Bytes::mib(32);
+/// The backlog of a job whose windows are syncs: one going out, and one filling.
+pub const SYNCED_WINDOWS: f64 = 2.0;
+/// A larger one goes out file by file, as a sync would send all of it at once.
+pub const SYNCED_WINDOWS_MAX: f64 = 4.0;
+/// A sync may last this many windows. It is a chain of steps, and others get in between them.
+pub const SYNCED_STRETCH: u64 = 4;
 
 // Writers who did not ask.
 
@@ -115,13 +121,13 @@ pub const WIDENING_GROWTH_WINDOWS: f64 = 0.25;
 
 /// The share of the device's time that others are offered when none is set. It is enough for a
 /// light neighbour's commit, and the job hardly notices it.
-pub const COURTESY_SHARE: f64 = 0.04;
+pub const COURTESY_SHARE: f64 = 0.08;
 /// Unused courtesy is saved up to this, for a neighbour who comes only now and then.
 pub const COURTESY_SAVED_WINDOWS: f64 = 16.0;
 /// How often to look at the queue in a courtesy pause: the gap between the requests of a commit.
 pub const COURTESY_POLL: Duration = Duration::from_micros(200);
-/// One quiet look ends a courtesy pause, as idle time is lost to both sides.
-pub const COURTESY_QUIET_POLLS: u32 = 1;
+/// One quiet look can fall between two requests of a commit. More are idle time, lost to both sides.
+pub const COURTESY_QUIET_POLLS: u32 = 2;
 /// Under a share little is saved, or the job would stand still for long when a neighbour arrives.
 pub const SHARE_SAVED_WINDOWS: f64 = 2.0;
 /// How often to look at the queue under a share, whose pauses are long.

@@ -105,6 +105,7 @@ impl Windows {
         let pattern = job.pattern(now, self.settings.backlog);
         let speed = self.settings.capped(self.speed());
         let whole = match (job.backlog.holds, pattern) {
+            (_, Pattern::Stream) if job.backlog.may_sync => size.scale(SYNCED_WINDOWS),
             (Holds::Lock, Pattern::Stream) if self.company.is_present(now) => {
                 size.scale(COMPANY_WINDOWS)
             }
@@ -166,10 +167,13 @@ impl Windows {
 
     fn order(&self, now: Duration, jobs: &Jobs, id: JobId) -> Ordered {
         let (job, level, plain_size) = (jobs.get(id), self.level(now, jobs, id), self.size());
-        let Backlog { has_open_file, holds, space, is_read, .. } = job.backlog;
-        if is_read {
-            let (size, lead, hold) = (self.reads.window(), Bytes::ZERO, Hold::Firm);
-            let window = Window { job: id, size, lead, hold, rotates_files: false, flushes: false };
+        let Backlog { has_open_file, holds, space, is_read, may_sync, .. } = job.backlog;
+        let syncs = may_sync && level.backlog <= plain_size.scale(SYNCED_WINDOWS_MAX);
+        if is_read || syncs {
+            let size = if is_read { self.reads.window() } else { plain_size };
+            let lead = if is_read { self.lead(&self.reads, size) } else { Bytes::ZERO };
+            let (hold, rotates_files, flushes) = (Hold::Firm, false, false);
+            let window = Window { job: id, size, lead, hold, rotates_files, flushes, syncs };
             return Ordered { window, at: now, level, plain_size: size, is_chasing: false };
         }
         let is_escaping = has_open_file
@@ -188,22 +192,23 @@ impl Windows {
         };
         let flushes = self.cache.is_due(now, self.speed());
         // A lead is timed with the next window, so a rival would be charged for it.
-        let may_lead =
-            hold != Hold::Tight && jobs.is_alone(id) && !flushes && !self.cache.hides_work();
-        let lead = if may_lead { self.lead(size, level.backlog) } else { Bytes::ZERO };
+        let may_lead = hold != Hold::Tight
+            && jobs.rivals(id) == 0
+            && !(flushes || self.cache.hides_work())
+            && level.backlog > size.scale(LEAD_BACKLOG_WINDOWS);
+        let lead = if may_lead { self.lead(&self.writes, size) } else { Bytes::ZERO };
         let rotates_files = is_escaping && holds == Holds::Kernel;
         let is_chasing = rotates_files && self.settings.share.is_none();
-        let window = Window { job: id, size, lead, hold, rotates_files, flushes };
+        let window = Window { job: id, size, lead, hold, rotates_files, flushes, syncs };
         Ordered { window, at: now, level, plain_size, is_chasing }
     }
 
-    fn lead(&self, size: Bytes, backlog: Bytes) -> Bytes {
+    fn lead(&self, lane: &Lane, size: Bytes) -> Bytes {
         let Settings { share, rate, may_overlap, .. } = self.settings;
-        let Some(speed) = self.speed() else { return Bytes::ZERO };
+        let Some(speed) = lane.speed.get() else { return Bytes::ZERO };
         let is_wanted = may_overlap
             && share.is_none()
             && rate.is_none()
-            && backlog > size.scale(LEAD_BACKLOG_WINDOWS)
             && (self.sees_neighbours || speed.time_for(size) < LONG_WINDOW);
         if is_wanted { speed.over(LEAD).min(size.scale(LEAD_WINDOW_SHARE)) } else { Bytes::ZERO }
     }
@@ -227,7 +232,7 @@ impl Windows {
         }
         if is_read && written.amount != Amount::Failed && written.bytes > Bytes::ZERO {
             self.reads.speed.record(written.bytes, written.time);
-            self.reads.try_size(written.bytes, written.time);
+            self.reads.try_size(written.bytes, written.time + self.pauses.courtesy(), 1);
         } else if !is_read {
             self.learn(now, ordered, written);
             self.review_hold(ordered, jobs);
@@ -245,7 +250,7 @@ impl Windows {
     /// Feeds a window's size and time to the speed estimates and the laws.
     fn learn(&mut self, now: Duration, ordered: Ordered, written: Written) {
         let is_disturbed = written.is_disturbed || ordered.window.size != ordered.plain_size;
-        let is_flushed = ordered.window.flushes;
+        let is_flushed = ordered.window.flushes || ordered.window.syncs;
         let confirmed = match written.amount {
             Amount::Failed => None,
             _ => {
@@ -265,7 +270,9 @@ impl Windows {
         // Where several windows share a flush, each has its part of the whole time.
         let is_alone = known.is_some_and(|(all, _)| all == bytes);
         if !is_disturbed {
-            self.writes.try_size(bytes, if is_alone { time } else { self.writes.time_for(bytes) });
+            let time = if is_alone { time } else { self.writes.time_for(bytes) };
+            let stretch = if ordered.window.syncs { SYNCED_STRETCH } else { 1 };
+            self.writes.try_size(bytes, time + self.pauses.courtesy(), stretch);
         }
     }
 

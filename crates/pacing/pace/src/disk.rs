@@ -58,6 +58,8 @@ pub struct DiskDriver<'a> {
     /// Whether the job keeps each of those volumes busy.
     is_anchored: bool,
     has_cache: bool,
+    /// Cleared once a sync could not be made, or has failed.
+    can_sync: bool,
     looks: Budget,
     recounts: Budget,
     /// What has passed the gates since the last recount, and not been found in a file yet.
@@ -93,6 +95,7 @@ impl<'a> DiskDriver<'a> {
             folders: Vec::new(),
             is_anchored: false,
             has_cache: disk.is_none_or(Disk::has_volatile_cache),
+            can_sync: true,
             looks: Budget::default(),
             recounts: Budget::default(),
             unplaced: Bytes::ZERO,
@@ -154,7 +157,9 @@ impl<'a> DiskDriver<'a> {
             Action::Write(window) => {
                 self.take_turn(window);
                 if window.job == READS {
-                    self.read(window.size)
+                    self.read(window)
+                } else if window.syncs {
+                    self.sync()
                 } else {
                     self.write(window)
                 }
@@ -266,6 +271,7 @@ impl<'a> DiskDriver<'a> {
             is_scattered: self.files.is_scattered(),
             has_open_file: is_open && !is_brief,
             is_anchored: !self.folders.is_empty() && (is_open || self.is_anchored),
+            may_sync: self.files.awaits_sync,
             is_read: false,
             holds: if self.gates.is_empty() { Holds::Kernel } else { Holds::ShimAndKernel },
             urgency,

@@ -1,6 +1,7 @@
 //! The files of one disk: their backlog, and the order in which they are written.
 
 mod history;
+mod sizes;
 mod tracked;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -13,6 +14,7 @@ use unstall_core::Bytes;
 use unstall_host::file::FileId;
 
 pub use self::history::History;
+use self::sizes::Sizes;
 pub use self::tracked::Handle;
 use self::tracked::{Look, Tracked};
 use crate::context::Context;
@@ -62,6 +64,9 @@ pub struct Files {
     rewritten: bool,
     /// The largest of them since there last was none to write.
     size_max: Bytes,
+    sizes: Sizes,
+    /// Whether small closed files are taken to be dirty without asking, as a sync will write them.
+    pub awaits_sync: bool,
     pub history: History,
 }
 
@@ -93,6 +98,10 @@ impl Files {
         self.queue.len() > self.live.len() + CLOSED_MANY
     }
 
+    pub fn are_tiny(&self) -> bool {
+        self.sizes.are_tiny()
+    }
+
     /// Whether data was rewritten or deleted unwritten since this was last asked.
     pub fn take_rewrite(&mut self) -> bool {
         mem::take(&mut self.rewritten)
@@ -110,6 +119,7 @@ impl Files {
                 return;
             }
             self.all.insert(id, Tracked::new(id, volume, PathBuf::new()));
+            self.sizes.add_file();
         }
         let Some(file) = self.all.get_mut(&id) else { return };
         // A device keeps its name: /proc adds "(deleted)" to it once the disk has gone.
@@ -134,8 +144,9 @@ impl Files {
     }
 
     fn look(&mut self, context: &Context, id: FileId, recount: bool) {
+        let awaits_sync = self.awaits_sync;
         let Some((look, was_dirty, rewritten)) = self.change(id, |file| {
-            let (look, was_dirty) = (file.look(context, recount), file.ledger.dirty());
+            let (look, was_dirty) = (file.look(context, recount, awaits_sync), file.ledger.dirty());
             if matches!(look, Look::Gone) {
                 file.ledger = Default::default();
             }
@@ -149,6 +160,7 @@ impl Files {
                 if self.all.get(&id).is_some_and(|file| file.is_presumed) {
                     self.history.presumed += dirty + clean;
                 }
+                self.sizes.add_bytes(dirty + clean);
                 self.history.seen += dirty;
                 self.history.went_by += clean;
             }
@@ -278,6 +290,24 @@ impl Files {
                 if is_done { 0 } else { piece.range.start }..piece.range.end,
             );
         });
+    }
+
+    /// Notes that a sync has written the whole backlog, and returns how much that was.
+    pub fn synced(&mut self) -> Bytes {
+        let backlog = self.backlog;
+        for id in mem::take(&mut self.queue) {
+            self.change(id, |file| {
+                file.ledger.forget();
+                file.is_queued = false;
+            });
+            self.retire_if_idle(id);
+        }
+        backlog
+    }
+
+    /// The file that is next to be written.
+    pub fn first(&self) -> Option<FileId> {
+        self.queue.front().copied()
     }
 
     /// Notes that `bytes` more of a file went out than was asked for.

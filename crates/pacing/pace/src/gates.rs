@@ -1,5 +1,6 @@
 //! A driver's end of the shim hold: turning the controller's limit into positions at the gates.
 
+use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
 use unstall_control::Limit;
@@ -63,6 +64,12 @@ impl<'a> Gates<'a> {
     /// Whether a shim is waiting for the backlog to be written, ahead of a sync.
     pub fn is_awaited(&self) -> bool {
         self.gates.iter().any(|(gate, _)| gate.wanted.load(SeqCst) > gate.settled.load(SeqCst))
+    }
+
+    /// Has the job's next `syncfs` fail with `error`.
+    pub fn pass_on(&self, error: &io::Error) {
+        let number = error.raw_os_error().unwrap_or(libc::EIO);
+        self.gates.iter().for_each(|(gate, _)| gate.sync_error.store(number, SeqCst));
     }
 
     pub fn open_for_good(&self) {

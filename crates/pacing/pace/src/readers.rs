@@ -2,13 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
+use rustix::fs::{Advice, OFlags, fadvise, fcntl_getfl, fcntl_setfl};
+use unstall_control::Window;
 use unstall_core::Bytes;
 use unstall_host::DeviceNumber;
 use unstall_host::file::{self, FileId};
@@ -96,52 +98,70 @@ impl<'a> Readers<'a> {
         self.streams().for_each(|(_, it)| it.attended.store(u32::from(is_attended), SeqCst));
     }
 
-    /// Reads up to `size` for the next stream, and returns how much of that came from the disk.
-    pub fn read(&mut self, size: Bytes) -> Bytes {
+    /// Reads a window for the next stream, and returns how much of it came from the disk. Its lead is
+    /// waited for only if somebody else `is_waiting`, which is told whether there is one.
+    pub fn read(&mut self, window: Window, is_waiting: impl FnOnce(bool) -> bool) -> Bytes {
         let due = self.streams().filter(|(_, stream)| self.wanted(stream) > Bytes::ZERO);
         let Some((at, stream)) = due.min_by_key(|&(at, _)| (at <= self.turn, at)) else {
             return Bytes::ZERO;
         };
         self.turn = at;
         let before = read_by_thread();
+        let file = self.open(stream);
         // The reader goes on by itself, and so meets the error too if it is the disk's.
-        if self.read_for(stream, size, || read_by_thread() != before).is_err() {
-            stream.free();
+        match file.and_then(|file| self.read_from(&file, stream, window, is_waiting)) {
+            Ok(ready) => stream.ready.store(ready, SeqCst),
+            Err(_) => stream.free(),
         }
         self.context.shared().announce();
         read_by_thread() - before
     }
 
-    fn read_for(
-        &self,
-        stream: &Stream,
-        size: Bytes,
-        has_read: impl Fn() -> bool,
-    ) -> io::Result<()> {
+    /// The stream's file, through the cache and without the kernel's read-ahead.
+    fn open(&self, stream: &Stream) -> io::Result<File> {
         let id = FileId { device: device_of(stream), inode: stream.inode.load(SeqCst) };
         if self.context.is_leased(id) {
             return Err(io::ErrorKind::WouldBlock.into());
         }
         let reader = Descriptor { pid: stream.pid.load(SeqCst), fd: stream.fd.load(SeqCst) };
         let file = file::reopen(&reader.link(&self.context.root), id)?;
-        fcntl_setfl(&file, OFlags::NOATIME).or_else(|_| fcntl_setfl(&file, OFlags::empty()))?;
+        fcntl_setfl(&file, fcntl_getfl(&file)? - OFlags::DIRECT)?;
         fadvise(&file, 0, None, Advice::Random)?;
+        Ok(file)
+    }
+
+    /// Returns how far the reader may go.
+    fn read_from(
+        &self,
+        file: &File,
+        stream: &Stream,
+        Window { size, lead, .. }: Window,
+        is_waiting: impl FnOnce(bool) -> bool,
+    ) -> io::Result<u64> {
         let (length, step) = (file.metadata()?.len(), self.read_ahead.max(STEP_MIN).0);
-        let first = stream.ready.load(SeqCst).max(stream.position.load(SeqCst));
-        let earned = self.wanted(stream).max(Bytes(first) - Bytes(stream.start.load(SeqCst)));
-        let mut start = first;
-        while start < length && start - first < CACHED_MAX.0 && !has_read() {
-            let end =
-                (start + size.min(earned).0.max(1)).next_multiple_of(file::page()).min(length);
+        let fetch = |start: u64, size: Bytes| -> io::Result<u64> {
+            let end = start.saturating_add(size.0).next_multiple_of(file::page()).min(length);
             for at in (start..end).step_by(step as usize) {
-                fadvise(&file, at, NonZeroU64::new(step.min(end - at)), Advice::WillNeed)?;
+                fadvise(file, at, NonZeroU64::new(step.min(end - at)), Advice::WillNeed)?;
             }
-            file.read_at(&mut [0], end - 1)?;
-            start = end;
+            Ok(end)
+        };
+        let wait = |end: u64| file.read_at(&mut [0], end.saturating_sub(1));
+
+        let first = stream.ready.load(SeqCst).max(stream.position.load(SeqCst)).min(length);
+        let earned = self.wanted(stream).max(Bytes(first) - Bytes(stream.start.load(SeqCst)));
+        let (size, before) = ((size - lead).min(earned).max(Bytes(1)), read_by_thread());
+        let mut awaited = fetch(first, size)?;
+        while awaited < length && awaited - first < CACHED_MAX.0 && read_by_thread() == before {
+            awaited = fetch(awaited, size)?;
+        }
+        let end = fetch(awaited, lead)?;
+        wait(awaited)?;
+        if is_waiting(end > awaited) {
+            wait(end)?;
         }
         // The reader is free from the last window on, also if the file grows.
-        stream.ready.store(if start < length { start } else { u64::MAX }, SeqCst);
-        Ok(())
+        Ok(if end < length { end } else { u64::MAX })
     }
 
     pub fn let_go(&mut self) {

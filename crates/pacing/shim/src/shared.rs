@@ -104,6 +104,10 @@ pub struct Gate {
     pub wanted: AtomicU64,
     /// Set while the pacer looks at the gate without being called.
     pub attended: AtomicU32,
+    /// The error number that a `syncfs` of the pacer's has met. The kernel reports it to nobody who
+    /// opens a file later, so the shim does.
+    #[doc(hidden)]
+    pub sync_error: AtomicI32,
 }
 
 impl Gate {

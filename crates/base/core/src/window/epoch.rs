@@ -28,13 +28,18 @@ pub(super) struct Reading {
     /// The median window's.
     pub typical: f64,
     /// What the best quarter of the windows reached.
-    good: f64,
+    pub good: f64,
 }
 
 impl Reading {
     /// Whether a few slow windows cost over 12% of the throughput, or many cost over 30%.
     pub fn is_uneven(self) -> bool {
-        self.mean < self.typical * 0.88 || self.mean < self.good * 0.7
+        self.is_short_of(self.typical) || self.mean < self.good * 0.7
+    }
+
+    /// Whether over 12% of `speed` is lost.
+    pub fn is_short_of(self, speed: f64) -> bool {
+        self.mean < speed * 0.88
     }
 }
 

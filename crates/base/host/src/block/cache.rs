@@ -58,6 +58,11 @@ impl Lever {
         }
         self.file.sync_data()
     }
+
+    /// Writes everything on the file system. Whoever opens a file later is not told of an error.
+    pub fn sync_all(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(&self.file)?)
+    }
 }
 
 /// Whether `error` from a flush means that the disk may have lost what it had acknowledged. A later

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use unstall_control::{Backlog, Holds, Observation, Space};
 use unstall_core::Bytes;
+use unstall_host::memory::Unwritten;
 
 use super::{DiskDriver, IDLE_MIN};
 use crate::Unpaced;
@@ -26,6 +27,8 @@ const RECOUNT_INTERVAL: Duration = Duration::from_millis(50);
 const SPACE_INTERVAL: Duration = Duration::from_millis(20);
 /// At the end, watched folders are asked for more this many times. Strangers cannot prolong that.
 const LAST_LOOKS_MAX: usize = 32;
+/// The most of others' backlog, on the whole machine, that a sync may take along.
+const OTHERS_MAX: Bytes = Bytes::mib(8);
 
 impl DiskDriver<'_> {
     /// Catches up with the job's files, and sets the gates.
@@ -55,6 +58,7 @@ impl DiskDriver<'_> {
         self.look_at_folders(is_unheld, is_thorough);
         self.look_at_files(is_thorough);
         self.unplaced -= self.files.history.seen - seen;
+        self.files.awaits_sync = self.may_sync();
         if self.files.take_rewrite() {
             self.observe(Observation::Rewrite(JOB));
         }
@@ -70,6 +74,18 @@ impl DiskDriver<'_> {
             self.gates.publish(self.controller.limit(context.now(), JOB));
         }
         self.show();
+    }
+
+    /// Whether the job's files are best written by syncing their file system, and that harms nobody.
+    fn may_sync(&self) -> bool {
+        let [volume] = &self.files.history.volumes[..] else { return false };
+        let is_held = !self.gates.is_empty() && self.folders.is_empty();
+        // What the job has written since the last look may be as much again.
+        let own = (self.files.backlog() + self.unplaced + self.controller.window()).scale(2.0);
+        (self.can_sync && is_held && self.files.are_tiny())
+            && (self.space == Space::Ample && !self.context.options.drop_cache)
+            && (volume.mount.is_some() && !self.is_left_alone())
+            && Unwritten::read(&self.context.root).is_ok_and(|all| all.dirty <= own + OTHERS_MAX)
     }
 
     /// Tells the controller what the job's readers need.

@@ -87,15 +87,49 @@ impl DiskDriver<'_> {
             - self.counted.replace(after.written).filter(|_| is_alone).unwrap_or(before.written)
     }
 
-    /// Flushes the disk's cache after a window that began with the file `id`, and adds that to it.
-    fn flush_cache(&mut self, id: FileId, written: &mut Written) {
-        let Some((volume, path)) = self.files.place(id).filter(|(it, _)| !it.is_raw) else {
+    /// Writes the whole backlog by syncing its file system.
+    pub(super) fn sync(&mut self) {
+        let Some(lever) = self.files.first().and_then(|id| self.take_lever(id)) else {
+            (self.can_sync, self.files.awaits_sync) = (false, false);
             return;
         };
+        self.files.close(false);
+        let (before, began) = (self.flusher.counters(), Instant::now());
+        let (result, time) = (lever.sync_all(), began.elapsed());
+        self.lever = Some(lever);
+        let mut written = Written { bytes: self.files.synced(), time, ..Written::default() };
+        if let Err(error) = result {
+            self.gates.pass_on(&error);
+            self.files.history.fail_volume(error);
+            (self.can_sync, written.amount) = (false, Amount::Failed);
+        } else {
+            self.report.written += written.bytes;
+        }
+        // What a sync writes includes metadata, so it does not tell whether others were served.
+        written.neighbours = before.zip(self.flusher.counters()).map(|(before, after)| {
+            self.count_written(before, after);
+            let is_waiting = after.in_flight > 0;
+            Neighbours {
+                is_waiting,
+                was_served: after.reads != before.reads,
+                written: written.bytes,
+            }
+        });
+        self.observe(self.backlog());
+        self.observe(Observation::Written(written));
+    }
+
+    /// A lever on the file system of the file `id`.
+    fn take_lever(&mut self, id: FileId) -> Option<Lever> {
+        let (volume, path) = self.files.place(id).filter(|(it, _)| !it.is_raw)?;
         let top = volume.mount.as_ref().map(|mount| &*mount.point);
-        let make =
-            || top.into_iter().chain(path.parent()).find_map(|it| Lever::new(it, id.device).ok());
-        let Some(mut lever) = self.lever.take().or_else(make) else { return };
+        let mut places = top.into_iter().chain(path.parent());
+        self.lever.take().or_else(|| places.find_map(|it| Lever::new(it, id.device).ok()))
+    }
+
+    /// Flushes the disk's cache after a window that began with the file `id`, and adds that to it.
+    fn flush_cache(&mut self, id: FileId, written: &mut Written) {
+        let Some(mut lever) = self.take_lever(id) else { return };
         let (began, writes) = (Instant::now(), lever.writes());
         match lever.pull() {
             Ok(()) => written.flush = Some(began.elapsed()),
@@ -114,11 +148,16 @@ impl DiskDriver<'_> {
         }
     }
 
-    pub(super) fn read(&mut self, size: Bytes) {
-        let (before, began) = (self.flusher.counters(), Instant::now());
-        let (bytes, time) = (self.readers.read(size), began.elapsed());
+    pub(super) fn read(&mut self, window: Window) {
+        let (before, began, mut is_waiting) = (self.flusher.counters(), Instant::now(), false);
+        let bytes = self.readers.read(window, |has_lead| {
+            let in_flight = self.flusher.counters().map_or(0, |now| now.in_flight);
+            is_waiting = in_flight > u64::from(has_lead);
+            is_waiting
+        });
+        let time = began.elapsed();
         let neighbours = before.zip(self.flusher.counters()).map(|(before, after)| Neighbours {
-            is_waiting: after.in_flight > 0,
+            is_waiting,
             was_served: after.written != before.written,
             written: self.count_written(before, after),
         });

@@ -67,6 +67,12 @@ impl History {
         }
     }
 
+    /// Notes the failure of a sync of the first volume, which names no file.
+    pub fn fail_volume(&mut self, error: io::Error) {
+        let mount = self.volumes.first().and_then(|volume| volume.mount.as_ref());
+        self.fail(&mount.map(|mount| mount.point.clone()).unwrap_or_default(), error);
+    }
+
     /// The files that are known by name on `volume`.
     pub fn files_on(&self, volume: &Volume) -> impl Iterator<Item = (FileId, &Path)> {
         let device = volume.device;

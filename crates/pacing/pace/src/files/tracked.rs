@@ -19,6 +19,8 @@ use crate::volume::Volume;
 const JUMP_MIN: Bytes = Bytes::mib(8);
 /// How much of such a jump is believed when its writer cannot be asked.
 const JUMP_MAX: Bytes = Bytes::mib(256);
+/// A file up to this size may be taken to be dirty throughout.
+const ASSUMED_MAX: Bytes = Bytes::kib(64);
 
 #[derive(Debug)]
 pub struct Tracked {
@@ -88,8 +90,9 @@ impl Tracked {
         }
     }
 
-    /// Catches up with the file. With `recount`, also finds what was written in place.
-    pub fn look(&mut self, context: &Context, recount: bool) -> Look {
+    /// Catches up with the file. With `recount`, also finds what was written in place. One that
+    /// `awaits_sync` is not opened if it is new, small and finished.
+    pub fn look(&mut self, context: &Context, recount: bool, awaits_sync: bool) -> Look {
         let is_this = |status: &Status| status.id == self.id;
         let open = self.holder.and_then(|holder| {
             let status = || Status::at(&holder.link(&context.root)).filter(is_this);
@@ -134,6 +137,9 @@ impl Tracked {
         }
         if size == 0 || (range.is_empty() && !recount) {
             return UNCHANGED;
+        }
+        if awaits_sync && !was_known && self.holder.is_none() && length <= ASSUMED_MAX {
+            return Look::Grew { dirty: self.ledger.add(range, |_| None), clean: Bytes::ZERO };
         }
         let Some(handle) = self.open(context) else {
             self.ledger.forget();

@@ -150,7 +150,12 @@ interpose! {
 
     fn fsync(fd: c_int) -> c_int = |next| { hold::before_sync(fd); next(fd) };
     fn fdatasync(fd: c_int) -> c_int = |next| { hold::before_sync(fd); next(fd) };
-    fn syncfs(fd: c_int) -> c_int = |next| { hold::before_sync_of_file_system(fd); next(fd) };
+    fn syncfs(fd: c_int) -> c_int = |next| {
+        hold::sync_file_system(fd, || next(fd)).unwrap_or_else(|error| {
+            *__errno_location() = error;
+            -1
+        })
+    };
     fn sync() -> c_int = |next| { hold::before_sync_of_everything(); next() };
 
     fn close(fd: c_int) -> c_int = |next| {

@@ -13,6 +13,7 @@ use crate::{Gate, NoticeKind, SharedMemory};
 const LOOK_EVERY: u64 = 64 << 10;
 /// Less than this is not worth waiting for before a sync, nor worth its space after a delete.
 const LARGE: u64 = 1 << 20;
+const PAGE_MIN: u64 = 4096;
 /// A pacer whose heartbeat has stood still for this long is dead or stopped.
 const SILENCE_MS: i64 = 1000;
 /// A disk that a call may have nothing to do with is waited for until it stands still this long.
@@ -112,9 +113,15 @@ pub fn before_sync_of_everything() {
     }
 }
 
-pub fn before_sync_of_file_system(fd: i32) {
-    if let Some((shared, status)) = shared().zip(Status::of(fd)) {
-        settle_device(shared, &status);
+/// Runs `call`, which is a `syncfs`. Fails with the number of an error that the pacer took from it.
+pub fn sync_file_system(fd: i32, call: impl FnOnce() -> i32) -> Result<i32, i32> {
+    let Some((shared, status)) = shared().zip(Status::of(fd)) else { return Ok(call()) };
+    let Some(gate) = shared.gates().find(|gate| gate.is_for(&status)) else { return Ok(call()) };
+    settle(shared, gate);
+    let result = call();
+    match gate.sync_error.swap(0, SeqCst) {
+        error if error != 0 && result == 0 => Err(error),
+        _ => Ok(result),
     }
 }
 
@@ -145,6 +152,10 @@ pub fn before_close(fd: i32, buffered: Option<usize>) {
         if let Some(buffered) = unseen {
             gate.written.fetch_add(status.size.min(LARGE).max(buffered as u64), SeqCst);
             pass(shared, gate);
+        }
+        // The backlog is in whole pages, which matters for tiny files.
+        if descriptor.unsynced.load(Relaxed) == status.size {
+            gate.written.fetch_add(status.size.wrapping_neg() % PAGE_MIN, SeqCst);
         }
         // The kernel flushes a device, and a file that was truncated and filled again, on close.
         let is_old = status.born().is_some_and(|born| born < shared.started_ns.load(Relaxed));
