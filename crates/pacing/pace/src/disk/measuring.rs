@@ -28,7 +28,7 @@ const SPACE_INTERVAL: Duration = Duration::from_millis(20);
 /// At the end, watched folders are asked for more this many times. Strangers cannot prolong that.
 const LAST_LOOKS_MAX: usize = 32;
 /// The most of others' backlog, on the whole machine, that a sync may take along.
-const OTHERS_MAX: Bytes = Bytes::mib(8);
+const OTHERS_MAX: Bytes = Bytes::mib(32);
 
 impl DiskDriver<'_> {
     /// Catches up with the job's files, and sets the gates.
