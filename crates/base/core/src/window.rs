@@ -15,6 +15,10 @@ const SIZE_MIN: Bytes = Bytes::kib(16);
 const SIZE_MAX: Bytes = Bytes::mib(256);
 /// Shorter windows cost more CPU and idle gaps than a neighbour gains from them.
 const TIME_MIN: Duration = Duration::from_millis(7);
+/// But on a fast disk those costs are small beside the work for this much data.
+const SIZE_AMPLE: Bytes = Bytes::mib(4);
+/// A window is halved after this much work in which the device has kept up with its writer.
+const EASE: Duration = Duration::from_millis(200);
 /// Longer windows are themselves the stall, whatever throughput they buy.
 const TIME_MAX: Duration = Duration::from_millis(120);
 /// Doubling a window that loses the share f of throughput gains 2/(2-f). This is f = 13%.
@@ -68,6 +72,8 @@ pub struct WindowLaw {
     /// The speed of an undisturbed window, as the last climb from uneven ones found it. Once windows
     /// are so long that each meets the neighbour, they look even, and only this shows the loss.
     undisturbed: f64,
+    /// The work in a row for which nobody has waited.
+    eased: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +99,7 @@ impl WindowLaw {
             vain_climbs: 0,
             former: Bytes::ZERO,
             undisturbed: 0.0,
+            eased: Duration::ZERO,
         }
     }
 
@@ -112,8 +119,8 @@ impl WindowLaw {
         if bytes < self.size.scale(0.5) {
             return;
         }
-        let most = self.size_max(speed);
-        let least = speed.over(TIME_MIN).clamp(SIZE_MIN, most);
+        self.eased = Duration::ZERO;
+        let (least, most) = (self.size_min(speed), self.size_max(speed));
         let doubled = self.size.scale(2.0);
         if matches!(self.goal, WindowGoal::Latency(_)) {
             self.size = most.min(doubled);
@@ -132,6 +139,26 @@ impl WindowLaw {
                 self.resize(size.clamp(least, most));
             }
         }
+    }
+
+    /// As [`WindowLaw::record`], while the device keeps up with its writer. A larger window cannot
+    /// speed that writer up, so none is tried.
+    #[doc(hidden)]
+    pub fn record_at_ease(&mut self, bytes: Bytes, time: Duration, speed: Rate) {
+        let (least, most) = (self.size_min(speed), self.size_max(speed));
+        let is_in_range = (least.scale(0.85)..=most.scale(1.5)).contains(&self.size);
+        if !is_in_range || matches!(self.goal, WindowGoal::Latency(_)) {
+            return self.record(bytes, time, speed);
+        }
+        self.eased = self.eased.saturating_add(time);
+        if self.eased >= EASE && self.size > least.scale(1.25) {
+            self.resize(self.size.scale(0.5).max(least));
+            (self.phase, self.eased) = (UNRESTED, Duration::ZERO);
+        }
+    }
+
+    fn size_min(&self, speed: Rate) -> Bytes {
+        speed.over(TIME_MIN).min(SIZE_AMPLE).clamp(SIZE_MIN, self.size_max(speed))
     }
 
     fn resize(&mut self, size: Bytes) {

@@ -5,7 +5,18 @@ use std::time::Duration;
 use unstall_core::{Bytes, Rate, Speed, WindowGoal, WindowLaw};
 
 use crate::Settings;
-use crate::tunables::WINDOW_CEILING_SHARE;
+use crate::tunables::{SYNCED_STRETCH, WINDOW_CEILING_SHARE};
+
+/// What a window was, for the law that learns from it.
+#[derive(Clone, Copy, Debug)]
+pub enum Trial {
+    /// The device is what limits the job.
+    Pressed,
+    /// The device keeps up with the job.
+    AtEase,
+    /// A sync of the file system.
+    Synced,
+}
 
 #[derive(Debug)]
 pub struct Lane {
@@ -38,11 +49,15 @@ impl Lane {
         self.speed.get().map_or(Duration::ZERO, |speed| speed.time_for(bytes))
     }
 
-    /// Tells the window law that a window of `bytes` took `time`. A `stretch` above 1 makes its
-    /// shortest and its longest window that many times as long.
-    pub fn try_size(&mut self, bytes: Bytes, time: Duration, stretch: u64) {
-        if let Some(speed) = self.speed.get() {
-            self.law.record(bytes, time, Rate(speed.0.saturating_mul(stretch)));
+    /// Tells the window law that a window of `bytes` took `time`.
+    pub fn try_size(&mut self, bytes: Bytes, time: Duration, trial: Trial) {
+        let Some(speed) = self.speed.get() else { return };
+        match trial {
+            Trial::Pressed => self.law.record(bytes, time, speed),
+            Trial::AtEase => self.law.record_at_ease(bytes, time, speed),
+            Trial::Synced => {
+                self.law.record(bytes, time, Rate(speed.0.saturating_mul(SYNCED_STRETCH)));
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use unstall_core::{BacklogLaw, Bytes, Pattern, Rate, Speed};
 use crate::cache::Cache;
 use crate::company::Company;
 use crate::job::Jobs;
-use crate::lane::Lane;
+use crate::lane::{Lane, Trial};
 use crate::pauses::Pauses;
 use crate::tunables::*;
 use crate::widening::Widening;
@@ -232,7 +232,11 @@ impl Windows {
         }
         if is_read && written.amount != Amount::Failed && written.bytes > Bytes::ZERO {
             self.reads.speed.record(written.bytes, written.time);
-            self.reads.try_size(written.bytes, written.time + self.pauses.courtesy(), 1);
+            self.reads.try_size(
+                written.bytes,
+                written.time + self.pauses.courtesy(),
+                Trial::Pressed,
+            );
         } else if !is_read {
             self.learn(now, ordered, written);
             self.review_hold(ordered, jobs);
@@ -271,8 +275,13 @@ impl Windows {
         let is_alone = known.is_some_and(|(all, _)| all == bytes);
         if !is_disturbed {
             let time = if is_alone { time } else { self.writes.time_for(bytes) };
-            let stretch = if ordered.window.syncs { SYNCED_STRETCH } else { 1 };
-            self.writes.try_size(bytes, time + self.pauses.courtesy(), stretch);
+            let nominal = self.backlog_law.nominal(self.speed(), Bytes::ZERO);
+            let trial = match ordered.level {
+                _ if ordered.window.syncs => Trial::Synced,
+                it if it.is_full() || it.backlog > nominal.scale(CAUGHT_UP_SHARE) => Trial::Pressed,
+                _ => Trial::AtEase,
+            };
+            self.writes.try_size(bytes, time + self.pauses.courtesy(), trial);
         }
     }
 
