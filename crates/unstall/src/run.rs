@@ -55,7 +55,7 @@ pub struct Args {
     /// Keep only this share of a disk's time, such as 50%, if others want the rest; take what they leave
     #[arg(long, value_name = "PERCENT")]
     share: Option<Share>,
-    /// Write to each disk at most this fast, such as 20M
+    /// Read and write each disk at most this fast in all, such as 20M
     #[arg(long, value_name = "SPEED")]
     rate: Option<Rate>,
     /// Keep what the command reads and writes out of the cache; what was cached before stays

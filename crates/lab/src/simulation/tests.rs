@@ -195,3 +195,29 @@ fn a_rate_is_kept_on_any_disk() {
         assert!(got <= due.scale(1.02) && got >= due.scale(0.9), "seed {seed}: {got} of {due}");
     });
 }
+
+#[test]
+fn a_cache_is_flushed_for_a_neighbour_and_otherwise_rarely() {
+    let run = |model, neighbour| {
+        Scenario { neighbour, time_max: seconds(20), ..Scenario::copy(model, ENDLESS) }.run(1)
+    };
+    let shared = run(Model::cached(), Neighbour::Light);
+    assert!(shared.wait_p99() < Duration::from_millis(40), "{:?}", shared.wait_p99());
+    assert!(shared.flushes as usize > shared.turns.len() * 9 / 10);
+    // Each window of the opening is flushed, and then one for each second of work.
+    let alone = run(Model::cached(), Neighbour::None).flushes;
+    assert!((20..100).contains(&alone), "{alone}");
+    let free = run(Model::flat(), Neighbour::Light).flushes;
+    assert!(free < 30, "{free}");
+}
+
+#[test]
+fn the_window_does_not_grow_while_the_disk_keeps_up() {
+    let window = |speed| {
+        let mut scenario = Scenario::copy(Model::cloud(), ENDLESS);
+        (scenario.jobs[0].speed, scenario.time_max) = (speed, seconds(10));
+        during(&scenario.run(1), 5..10).map(|turn| turn.size).max().unwrap()
+    };
+    let [slow, fast] = [Rate::mib_per_s(30), MEMORY_SPEED].map(window);
+    assert!(slow < fast.scale(0.5), "{slow}, {fast}");
+}

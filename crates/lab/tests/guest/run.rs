@@ -27,6 +27,12 @@ fn file_systems_and_stacks_are_paced() {
             boot.assert_written(&paced, size);
             assert_eq!(boot.note(&paced), None);
         }
+        for stack in ["vfat", "exfat", "f2fs"] {
+            let stock = boot.bytes(&format!("{stack}_stock"));
+            for way in ["sendfile", "stdio"] {
+                boot.assert_held(&format!("{stack}_{way}"), stock.scale(0.6));
+            }
+        }
         boot.assert_held("ext4_kernel", boot.bytes("ext4_stock").scale(0.85));
         boot.assert_written("ext4_kernel", size);
     }

@@ -23,6 +23,10 @@ copy_when_seen() {
 export -f copy_when_seen sectors_written
 
 copy=(cp /tmp/source /mnt/disk/copy)
+declare -A ways=(
+    [sendfile]="python3 -IS -c 'import posix; posix.sendfile(1, 0, 0, 1 << 30)' </tmp/source"
+    [stdio]="head -c 1G /tmp/source"
+)
 run=(unstall run --report /tmp/report.json)
 for argument; do
     stack=${argument%%+*}
@@ -32,6 +36,15 @@ for argument; do
     sync
     paced "${stack}_both" vda "${run[@]}" -- "${copy[@]}"
     is_on_disk /mnt/disk/copy
+    # No kernel hold works here, so it is all up to the shim.
+    if [[ $stack == @(vfat|exfat|f2fs) ]]; then
+        for way in sendfile stdio; do
+            rm /mnt/disk/copy
+            sync
+            paced "${stack}_$way" vda "${run[@]}" -- bash -c "exec >/mnt/disk/copy; ${ways[$way]}"
+            is_on_disk /mnt/disk/copy
+        done
+    fi
     if [[ $argument == *+ ]]; then
         rm /mnt/disk/copy
         sync

@@ -1,6 +1,7 @@
 //! `unstall guard`, confined to a modelled disk.
 
 mod backstop;
+mod caches;
 mod floods;
 mod reads;
 mod safety;

@@ -208,3 +208,17 @@ fn an_error_reaches_the_files_own_fsync_and_outlives_the_file() {
     assert_eio(kept.wrote(0, 1));
     assert_eio(pacer.drain());
 }
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn little_is_unflushed_beside_another_writer() {
+    use crate::run::caches::{SIZE, assert_flushed_in_company, cached};
+
+    let disk = cached();
+    let file = std::fs::File::create(disk.path().join("copy")).unwrap();
+    assert_flushed_in_company(&disk, || {
+        let mut writer = unstall_writer::Writer::new(file).unwrap();
+        std::io::Write::write_all(&mut writer, &vec![1; SIZE.0 as usize]).unwrap();
+        writer.finish().unwrap();
+    });
+}

@@ -142,7 +142,7 @@ fn a_busy_neighbour_gets_its_share_and_an_absent_one_costs_nothing() {
         (rig.percent_kept(has_neighbour), rig.controller.squeeze().is_some())
     };
     let (kept, is_squeezed) = run(None, true);
-    assert!((95..=96).contains(&kept) && is_squeezed, "{kept}");
+    assert!((90..=92).contains(&kept) && is_squeezed, "{kept}");
     let (kept, is_squeezed) = run(Some("50%"), true);
     assert!((46..=50).contains(&kept) && !is_squeezed, "{kept}");
     assert_eq!(run(Some("10%"), true), (10, false));
@@ -172,4 +172,18 @@ fn an_nfs_round_goes_out_two_pieces_at_a_time_and_ends_with_one_commit() {
     assert_eq!(step(24, 1000, 0), piece, "the rest of a complete round");
     assert_eq!(step(0, 1024, 128), Action::Commit);
     assert_eq!(step(9000, 0, 0), Action::Commit, "a writer that nothing else holds");
+}
+
+#[test]
+fn tiny_files_are_synced_only_once_their_backlog_is_small() {
+    let mut rig = Rig::trained(Bytes::kib(4));
+    let size = rig.controller.window();
+    let tiny = |windows| Backlog {
+        may_sync: true,
+        holds: Holds::ShimAndKernel,
+        ..open(size.scale(windows))
+    };
+    assert_eq!([1.0, 4.0, 5.0].map(|it| rig.window(tiny(it)).syncs), [true, true, false]);
+    assert_eq!(rig.controller.limit(rig.now, JOB).allowed, size.scale(2.0));
+    assert!(!rig.window(Backlog { may_sync: false, ..tiny(8.0) }).syncs);
 }

@@ -217,9 +217,10 @@ impl Windows {
         let Some(ordered) = self.ordered.take() else { return };
         let window = ordered.window;
         let Backlog { holds, is_scattered, is_read, .. } = jobs.get(window.job).backlog;
-        // A window that a drive's cache swallowed is paid for later, and must not be free to its job.
+        // A drive's cache makes some windows free, and has others pay for them.
         let usual = if is_read { &self.reads } else { &self.writes }.time_for(written.bytes);
-        let cost = written.time.max(usual).as_micros();
+        let is_hidden = !is_read && self.cache.hides_work() && !usual.is_zero();
+        let cost = if is_hidden { usual } else { written.time.max(usual) }.as_micros();
         jobs.charge(window.job, u64::try_from(cost).unwrap_or(u64::MAX));
         if let Some(neighbours) = written.neighbours {
             let is_exact = window.lead == Bytes::ZERO && written.amount != Amount::Assumed;

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use unstall_control::{JobId, Settings};
+use unstall_core::Bytes;
 use unstall_host::file::FileId;
 use unstall_host::{Root, memory};
 use unstall_shim::SharedMemory;
@@ -41,6 +42,8 @@ pub struct Context {
     pub router: Router,
     /// Set when the job has ended.
     pub stage: OnceLock<Stage>,
+    /// What the drivers have read from disks for the job.
+    pub read_ahead: Mutex<Bytes>,
     shim: Shim,
     ancestor: u32,
     /// Where the controllers' clock starts.
@@ -57,9 +60,21 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Context {
     pub fn new(options: Options, shim: Shim, ancestor: u32) -> Self {
-        let (router, stage, release, leases, unheld_at) = Default::default();
+        let (router, stage, release, leases, unheld_at, read_ahead) = Default::default();
         let (root, epoch) = (Root::live(), Instant::now());
-        Self { root, options, router, stage, shim, ancestor, epoch, release, leases, unheld_at }
+        Self {
+            root,
+            options,
+            router,
+            stage,
+            read_ahead,
+            shim,
+            ancestor,
+            epoch,
+            release,
+            leases,
+            unheld_at,
+        }
     }
 
     pub fn shared(&self) -> &SharedMemory {

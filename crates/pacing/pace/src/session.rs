@@ -46,6 +46,8 @@ pub struct Outcome {
     pub total: Option<Bytes>,
     /// The unwritten data that it deleted. If that was others', the total falls short by as much.
     pub cancelled: Bytes,
+    /// The part of the report's `read` that went through a window.
+    pub read_paced: Bytes,
     /// Whether the devices of the report took enough to account for the total.
     pub is_located: bool,
     /// The program that wrote most without the shim.
@@ -156,6 +158,7 @@ impl Session {
 
         let mut drivers = context.router.end(&context, stage);
         let mut outcome = outcome(findings, io, dirtied_by_all, &mut drivers);
+        outcome.read_paced = *crate::context::lock(&context.read_ahead);
         if stage == Stage::Draining {
             let Io { dirtied, cancelled, output, .. } = io.unwrap_or_default();
             let presumed: Bytes = drivers.iter().map(|it| it.history.presumed).sum();

@@ -16,7 +16,8 @@
 //! 4. It takes itself out of the environment, and puts itself back only for a program that is
 //!    known to load it without a word.
 //! 5. It falls silent in a process that starts to sandbox itself.
-//! 6. It adds at most 768 bytes to the stack of a call. Anything larger is mapped.
+//! 6. It adds at most 768 bytes to the stack of a call, or 1 KiB if that both reads and writes.
+//!    Anything larger is mapped.
 //! 7. A call that concerns one disk does not wait for another.
 #![cfg_attr(image, no_std)]
 #![allow(unsafe_code)]

@@ -20,7 +20,7 @@ const NOTABLE: Bytes = Bytes::mib(16);
 const MEASURABLE: Bytes = Bytes::mib(1);
 /// A closing sync this long needs explaining, after a job that seemed to write nothing.
 const LONG_SYNC: Duration = Duration::from_secs(2);
-/// A job is said to have mostly read if that was this many times what it wrote.
+/// Reads that were not paced are mentioned if they were this many times all that was.
 const MOSTLY_READ_FACTOR: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,8 @@ pub struct Circumstances {
     is_quiet: bool,
     is_terminal: bool,
     is_piped: bool,
-    is_sharing: bool,
+    /// Whether a share or a rate was asked for.
+    is_limited: bool,
     is_shim_off: bool,
     /// Whether pacing could not start, which has been said already.
     pub is_unpaced: bool,
@@ -62,7 +63,7 @@ impl Circumstances {
             is_quiet: args.quiet,
             is_terminal: io::stderr().is_terminal(),
             is_piped: args.pid.is_none() && stdout == Ok(FileType::Fifo),
-            is_sharing: args.share.is_some(),
+            is_limited: args.share.is_some() || args.rate.is_some(),
             is_shim_off: args.no_shim,
             is_unpaced: false,
         }
@@ -241,7 +242,9 @@ fn pacing_notes(outcome: &Outcome, how: &Circumstances) -> Vec<String> {
     let mut lines: Vec<_> = report.devices.iter().filter_map(note).collect();
     // Requests in the queue are known to be others' only if the job had no other way to put them there.
     let went_past = outcome.total.map(|total| total - paced(report));
-    let is_alone = lines.is_empty() && report.read < Some(NOTABLE) && went_past < Some(NOTABLE);
+    let is_alone = lines.is_empty()
+        && report.read < Some(outcome.read_paced + NOTABLE)
+        && went_past < Some(NOTABLE);
     lines.extend(outcome.short_of_space.iter().map(|name| {
         let reason =
             "a nearly full file system was not paced, so that deleted space came back at once";
@@ -254,11 +257,13 @@ fn pacing_notes(outcome: &Outcome, how: &Circumstances) -> Vec<String> {
             part * 100.0
         )
     }));
-    let least = NOTABLE.max(paced(report).scale(MOSTLY_READ_FACTOR));
-    if let Some(read) = report.read.filter(|&read| how.is_sharing && read > least) {
+    let least = NOTABLE.max((paced(report) + outcome.read_paced).scale(MOSTLY_READ_FACTOR));
+    let unpaced = report.read.map(|read| read - outcome.read_paced);
+    if let Some(read) = unpaced.filter(|&read| how.is_limited && read > least) {
         lines.push(format!(
-            "the job mostly read ({read}), and --share governs writes only; to slow its reads, use \
-             ionice -c3 under the bfq scheduler, or systemd-run -p IOReadBandwidthMax=..."
+            "{read} of reads could not be paced, as with static and Go programs, mmap and small \
+             files; to slow them, use ionice -c3 under the bfq scheduler, or systemd-run -p \
+             IOReadBandwidthMax=..."
         ));
     }
     lines

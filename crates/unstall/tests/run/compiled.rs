@@ -32,6 +32,7 @@ impl Program {
         quietly(&mut alone(&[
             "cc",
             "-D_GNU_SOURCE",
+            "-fno-builtin",
             "-pthread",
             "-Wl,-z,now",
             "-o",

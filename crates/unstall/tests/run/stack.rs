@@ -9,6 +9,9 @@ use crate::symbols::wrapped;
 
 /// The most that the shim may add to a call.
 const ADDED_BYTES_MAX: usize = 768;
+/// The same for the calls that both read and write.
+const TRANSFER_BYTES_MAX: usize = 1024;
+const TRANSFERS: [&str; 4] = ["copy_file_range", "sendfile", "sendfile64", "splice"];
 
 fn depths(mut command: Command) -> BTreeMap<String, usize> {
     let parse = |line: &str| {
@@ -26,9 +29,13 @@ fn no_call_takes_much_more_stack_than_alone() {
         let paced = depths(program.run(options, &["depths"]));
         let added = alone.iter().map(|(call, bytes)| (call, paced[call].saturating_sub(*bytes)));
         let added: BTreeMap<_, _> = added.collect();
-        let most = *added.values().max().unwrap();
         println!("{options:?}: {added:?}");
-        assert!((1..=ADDED_BYTES_MAX).contains(&most), "{options:?} adds {most} bytes");
+        assert!(added.values().any(|&bytes| bytes > 0));
+        for (call, bytes) in added {
+            let most =
+                if TRANSFERS.contains(&&**call) { TRANSFER_BYTES_MAX } else { ADDED_BYTES_MAX };
+            assert!(bytes <= most, "{options:?} adds {bytes} bytes to {call}");
+        }
     }
 
     // `sync` would wait for every disk of the machine. `umount` takes the same way through the shim.

@@ -70,14 +70,29 @@ fn a_program_gets_the_version_of_posix_spawn_that_it_was_linked_to() {
 
 /// The bytes that the shim counts for `call`. With no pacer, nothing else changes the count.
 fn counted(program: &Program, call: &str) -> u64 {
+    let (_, shared) = without_pacer(program, call, None);
+    shared.gates().map(|gate| gate.written.load(Relaxed)).sum()
+}
+
+/// What the program prints with only the shim, and the memory that it leaves.
+fn without_pacer(
+    program: &Program,
+    call: &str,
+    before: Option<&SharedMemory>,
+) -> (String, SharedMemory) {
     let (image, shared) = (program.folder().join("shim.so"), program.folder().join("shared"));
+    let mut bytes = vec![0u8; size_of::<SharedMemory>()];
+    if let Some(before) = before {
+        // SAFETY: both have this size.
+        unsafe { bytes.as_mut_ptr().copy_from(std::ptr::from_ref(before).cast(), bytes.len()) };
+    }
     fs::write(image, IMAGE).unwrap();
-    fs::write(&shared, vec![0; size_of::<SharedMemory>()]).unwrap();
-    quietly(program.alone(&[call]).env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "shared"));
+    fs::write(&shared, bytes).unwrap();
+    let mut command = program.alone(&[call]);
+    let printed = quietly(command.env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "shared"));
     let bytes = fs::read(shared).unwrap();
     // SAFETY: the file has the right size, and any bytes are a valid state.
-    let shared = unsafe { bytes.as_ptr().cast::<SharedMemory>().read_unaligned() };
-    shared.gates().map(|gate| gate.written.load(Relaxed)).sum()
+    (printed, unsafe { bytes.as_ptr().cast::<SharedMemory>().read_unaligned() })
 }
 
 #[test]
@@ -88,4 +103,26 @@ fn the_rarer_write_calls_are_counted_and_behave_as_alone() {
         assert_eq!(quietly(&mut program.run(&[], &[call])), quietly(&mut program.alone(&[call])));
         assert_eq!(counted(&program, call), WRITTEN, "{call}");
     }
+}
+
+#[test]
+fn stdio_and_huge_transfers_behave_as_alone() {
+    let Some(program) = Program::build("calls") else { return };
+    for call in ["print", "transfer"] {
+        assert_eq!(quietly(&mut program.run(&[], &[call])), quietly(&mut program.alone(&[call])));
+    }
+    let length = fs::metadata(program.folder().join("text")).unwrap().len();
+    assert!(counted(&program, "print").abs_diff(length) < 16 << 10);
+}
+
+#[test]
+fn an_error_that_the_pacers_sync_took_reaches_the_jobs_sync_once() {
+    let Some(program) = Program::build("calls") else { return };
+    let (_, shared) = without_pacer(&program, "print", None);
+    for gate in shared.gates() {
+        gate.open_for_good();
+        gate.sync_error.store(libc::EIO, Relaxed);
+    }
+    let (printed, _) = without_pacer(&program, "syncfs", Some(&shared));
+    assert_eq!(printed, "syncfs(folder): -1, errno 5\nsyncfs(folder): 0, errno 33\n");
 }

@@ -12,7 +12,7 @@ use unstall_host::file::FileId;
 
 use super::DiskDriver;
 use crate::Unpaced;
-use crate::context::JOB;
+use crate::context::{JOB, lock};
 use crate::flush::Flushed;
 
 impl DiskDriver<'_> {
@@ -156,6 +156,7 @@ impl DiskDriver<'_> {
             is_waiting
         });
         let time = began.elapsed();
+        *lock(&self.context.read_ahead) += bytes;
         let neighbours = before.zip(self.flusher.counters()).map(|(before, after)| Neighbours {
             is_waiting,
             was_served: after.written != before.written,

@@ -2,6 +2,7 @@
    `stack handler KIB` and `stack clone KIB` start a child from a stack of that size. */
 #include "common.h"
 
+#include <stdarg.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 
@@ -10,7 +11,11 @@ enum { PAINT = 0xa5, LARGE_STACK = 128 * KIB };
 ssize_t __read_chk(int, void *, size_t, size_t);
 ssize_t __write(int, const void *, size_t);
 ssize_t __pwrite64(int, const void *, size_t, off_t);
+int __printf_chk(int, const char *, ...);
+int __fprintf_chk(FILE *, int, const char *, ...);
+int __vfprintf_chk(FILE *, int, const char *, va_list);
 
+static va_list nothing;
 static char data[1024 * KIB];
 static struct iovec part = {data, sizeof data};
 static char *child[] = {"./stack", "child", NULL}, *quiet[] = {"true", NULL};
@@ -46,6 +51,20 @@ static pid_t spawned;
     X(pread64, in, data, KIB, 0) \
     X(fread, data, 1, KIB, reader) \
     X(fread_unlocked, data, 1, KIB, reader) \
+    X(fwrite, data, 1, KIB, writer) \
+    X(fwrite_unlocked, data, 1, KIB, writer) \
+    X(fputs, "text", writer) \
+    X(fputs_unlocked, "text", writer) \
+    X(puts, "puts 0") \
+    X(fputc, 'c', writer) \
+    X(putc, 'c', writer) \
+    X(__overflow, writer, 'c') \
+    X(printf, "%.0d", 0) \
+    X(__printf_chk, 1, "%.0d", 0) \
+    X(fprintf, writer, "%d", 1) \
+    X(__fprintf_chk, writer, 1, "%d", 1) \
+    X(vfprintf, writer, "text", nothing) \
+    X(__vfprintf_chk, writer, 1, "text", nothing) \
     X(fsync, out) \
     X(fdatasync, out) \
     X(syncfs, in_memory) \
