@@ -44,6 +44,8 @@ pub struct Context {
     pub stage: OnceLock<Stage>,
     /// What the drivers have read from disks for the job.
     pub read_ahead: Mutex<Bytes>,
+    /// All that the job has written, once it has ended and if the kernel has counted it.
+    pub dirtied: OnceLock<Bytes>,
     shim: Shim,
     ancestor: u32,
     /// Where the controllers' clock starts.
@@ -60,7 +62,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Context {
     pub fn new(options: Options, shim: Shim, ancestor: u32) -> Self {
-        let (router, stage, release, leases, unheld_at, read_ahead) = Default::default();
+        let (router, stage, release, leases, unheld_at, read_ahead, dirtied) = Default::default();
         let (root, epoch) = (Root::live(), Instant::now());
         Self {
             root,
@@ -68,6 +70,7 @@ impl Context {
             router,
             stage,
             read_ahead,
+            dirtied,
             shim,
             ancestor,
             epoch,

@@ -227,13 +227,17 @@ impl<'a> DiskDriver<'a> {
     fn drain(&mut self) {
         self.look_at_readers();
         self.measure(true);
-        let goal = self.files.backlog() + self.report.written;
+        let mut goal = self.files.backlog() + self.report.written;
+        // Watched folders may have brought in strangers' files.
+        if let Some(&dirtied) = self.context.dirtied.get().filter(|_| !self.folders.is_empty()) {
+            goal = goal.min(dirtied);
+        }
         while self.context.stage() == Some(Stage::Draining) && self.report.written < goal {
             match self.controller.step(self.context.now(), self.backlog()) {
                 Action::Idle => break,
                 action => self.act(action),
             }
-            self.peers.show_backlog(true, false);
+            self.show_backlog(true, false);
             self.show();
         }
         self.close_files();

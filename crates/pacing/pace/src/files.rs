@@ -167,7 +167,11 @@ impl Files {
             Look::Gone => self.lose(was_dirty),
         }
         let Some(file) = self.all.get_mut(&id) else { return };
-        self.history.name(id, &file.path, &file.volume);
+        // Asking a stranger's file for errors would take them from its owner.
+        match file.is_presumed {
+            true => self.history.has_unnamed = true,
+            false => self.history.name(id, &file.path, &file.volume),
+        }
         self.history.was_short_of_space |= file.volume.is_short_of_space();
         self.size_max = self.size_max.max(Bytes(file.ledger.size()));
         if file.holder.is_none() || self.opened.len() >= BATCH_MAX {
@@ -322,7 +326,8 @@ impl Files {
 
     pub fn failed(&mut self, id: FileId, error: io::Error) {
         if let Some(file) = self.all.get(&id) {
-            self.history.fail(&file.path, error);
+            let mount = file.volume.mount.as_ref().filter(|_| file.is_presumed);
+            self.history.fail(mount.map_or(&file.path, |mount| &mount.point), error);
         }
     }
 

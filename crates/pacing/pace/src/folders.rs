@@ -2,22 +2,23 @@
 //!
 //! Once the job has been caught with a file open, its folder is watched, and so is every folder that
 //! is made there. inotify does not say who wrote, so a file that is found this way may be a stranger's.
+//! Opening it could break a lease, so it is taken only if it has the job's owner and was last seen closed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, mem};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 use unstall_host::DeviceNumber;
-use unstall_host::file::Status;
-use unstall_host::process::Descriptor;
+use unstall_host::file::FileId;
+use unstall_host::process::{self, Descriptor};
 
 use crate::context::Context;
 use crate::router::{Access, FoundFile};
@@ -31,6 +32,8 @@ const EVENTS_MAX: usize = 1024;
 const LISTED_AGE_MAX: Duration = Duration::from_secs(5);
 /// The descriptors that are tried for one that keeps the mount busy.
 const ANCHORS_MAX: usize = 8;
+/// A job that has finished no file for this long may be about to leave the mount, and unmount it.
+const QUIET_MAX: Duration = Duration::from_millis(50);
 
 /// The folders of one volume.
 pub struct Folders {
@@ -43,14 +46,19 @@ pub struct Folders {
     unlisted: Vec<PathBuf>,
     /// Where the job has had files open of late. A writer of many uses the same numbers again.
     anchors: VecDeque<Descriptor>,
+    /// Whose files the job has been caught with.
+    owners: HashSet<u32>,
+    /// What ties the last rename out of a watched folder to its other half.
+    cookie: Option<u32>,
+    taken_at: Option<Instant>,
 }
 
 impl Folders {
     /// `None` if the user may have no more inotify instances.
     pub fn on(device: DeviceNumber) -> Option<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        let (watched, heard, unlisted, anchors) = Default::default();
-        Some(Self { device, events, watched, heard, unlisted, anchors })
+        let (watched, heard, unlisted, anchors, owners, cookie, taken_at) = Default::default();
+        Some(Self { device, events, watched, heard, unlisted, anchors, owners, cookie, taken_at })
     }
 
     /// Watches the folder of a file that `holder` has open, and those above it that the job has made.
@@ -59,6 +67,7 @@ impl Folders {
             self.anchors.truncate(ANCHORS_MAX - 1);
             self.anchors.push_front(holder);
         }
+        self.owners.extend(fs::metadata(holder.link(&context.root)).map(|status| status.uid()));
         for folder in file.ancestors().skip(1) {
             if !(self.is_here(folder) && self.watch(folder) && context.is_new(folder)) {
                 break;
@@ -74,6 +83,11 @@ impl Folders {
         working.into_iter().chain(open).any(|link| self.is_here(&link))
     }
 
+    /// Whether files are still coming, or the mount is the root, which stays in any case.
+    pub fn is_in_use(&self) -> bool {
+        self.taken_at.is_some_and(|at| at.elapsed() < QUIET_MAX) || self.is_here(Path::new("/"))
+    }
+
     fn is_here(&self, path: &Path) -> bool {
         let status = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE);
         status.is_ok_and(|it| {
@@ -83,7 +97,7 @@ impl Folders {
 
     /// Whether that is a new watch.
     fn watch(&mut self, folder: &Path) -> bool {
-        let wanted = WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO | WatchFlags::CREATE;
+        let wanted = WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::CREATE;
         let how = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::EXCL_UNLINK;
         let Ok(watch) = inotify::add_watch(&self.events, folder, wanted | how) else {
             return false;
@@ -110,11 +124,16 @@ impl Folders {
             && let Ok(event) = reader.next()
         {
             let is_folder = event.events().contains(ReadFlags::ISDIR);
+            let is_written = event.events().contains(ReadFlags::CLOSE_WRITE)
+                || (event.events().contains(ReadFlags::MOVED_TO)
+                    && self.cookie == Some(event.cookie()));
             if event.events().contains(ReadFlags::IGNORED) {
                 self.watched.remove(&event.wd());
+            } else if event.events().contains(ReadFlags::MOVED_FROM) {
+                self.cookie = Some(event.cookie());
             } else if let Some(((folder, heard), name)) =
                 self.watched.get_mut(&event.wd()).zip(event.file_name())
-                && (is_folder || !event.events().contains(ReadFlags::CREATE))
+                && (is_folder || is_written)
             {
                 self.heard += 1;
                 *heard = self.heard;
@@ -133,16 +152,27 @@ impl Folders {
     pub fn take(&mut self, context: &Context) -> Option<Vec<FoundFile>> {
         let mut paths = self.hear();
         let since = context.started().max(SystemTime::now() - LISTED_AGE_MAX);
-        mem::take(&mut self.unlisted).iter().for_each(|it| paths.extend(changed(it, since)));
+        let unlisted = mem::take(&mut self.unlisted);
+        unlisted.iter().for_each(|it| paths.extend(changed(it, since)));
         let mut found = (!paths.is_empty()).then(Vec::new)?;
+        self.taken_at = Some(Instant::now());
+        // A listing does not show what is open. Leases are costly to ask for, and unlikely in a folder
+        // that the job has only just made.
+        let is_shared = unlisted.iter().any(|folder| !context.is_new(folder));
+        let leased = if is_shared { process::leased_inodes(&context.root) } else { HashSet::new() };
         for (path, is_folder) in paths {
             if is_folder {
                 if self.is_here(&path) {
                     self.watch(&path);
                 }
-            } else if let Some(status) = Status::at(&path).filter(|it| it.id.device == self.device)
+            } else if let Ok(status) = fs::symlink_metadata(&path)
+                && status.is_file()
+                && DeviceNumber::from_raw(status.dev()) == self.device
+                && self.owners.contains(&status.uid())
+                && !leased.contains(&status.ino())
             {
-                found.push(FoundFile { id: status.id, path, access: Access::Closed });
+                let id = FileId { device: self.device, inode: status.ino() };
+                found.push(FoundFile { id, path, access: Access::Closed });
             }
         }
         Some(found)

@@ -27,7 +27,7 @@ const TURN_PATIENCE: Duration = Duration::from_millis(500);
 /// The longest wait for a turn.
 const WAIT_MAX: Duration = Duration::from_secs(2);
 /// The longest wait for the others' backlogs before a sync. Held writers need about a second.
-const SETTLING_MAX: Duration = Duration::from_secs(5);
+pub const SETTLING_MAX: Duration = Duration::from_secs(4);
 /// How long another's mark counts, and how long others are remembered.
 const MEMORY: Duration = Duration::from_secs(1);
 /// How often a mark that is to last is made new.

@@ -156,6 +156,9 @@ impl Session {
         let dirtied_by_all = memory::dirtied(&context.root).zip(self.dirtied_by_all);
         let dirtied_by_all = dirtied_by_all.map(|(now, then)| now - then);
 
+        if let Some(io) = io {
+            context.dirtied.get_or_init(|| io.dirtied);
+        }
         let mut drivers = context.router.end(&context, stage);
         let mut outcome = outcome(findings, io, dirtied_by_all, &mut drivers);
         outcome.read_paced = *crate::context::lock(&context.read_ahead);

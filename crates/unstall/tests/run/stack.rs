@@ -15,7 +15,7 @@ const TRANSFERS: [&str; 4] = ["copy_file_range", "sendfile", "sendfile64", "spli
 
 fn depths(mut command: Command) -> BTreeMap<String, usize> {
     let parse = |line: &str| {
-        let (call, bytes) = line.split_once(' ').unwrap();
+        let (call, bytes) = line.trim_start().split_once(' ').unwrap();
         (call.to_owned(), bytes.parse().unwrap())
     };
     quietly(&mut command).lines().map(parse).collect()

@@ -79,7 +79,7 @@ fn without_pacer(
     program: &Program,
     call: &str,
     before: Option<&SharedMemory>,
-) -> (String, SharedMemory) {
+) -> (String, Box<SharedMemory>) {
     let (image, shared) = (program.folder().join("shim.so"), program.folder().join("shared"));
     let mut bytes = vec![0u8; size_of::<SharedMemory>()];
     if let Some(before) = before {
@@ -91,8 +91,13 @@ fn without_pacer(
     let mut command = program.alone(&[call]);
     let printed = quietly(command.env("LD_PRELOAD", "./shim.so").env(BOARD_VARIABLE, "shared"));
     let bytes = fs::read(shared).unwrap();
-    // SAFETY: the file has the right size, and any bytes are a valid state.
-    (printed, unsafe { bytes.as_ptr().cast::<SharedMemory>().read_unaligned() })
+    assert_eq!(bytes.len(), size_of::<SharedMemory>());
+    let mut after = Box::<SharedMemory>::new_uninit();
+    // SAFETY: that is its size, and any bytes are a valid state.
+    unsafe {
+        after.as_mut_ptr().cast::<u8>().copy_from(bytes.as_ptr(), bytes.len());
+        (printed, after.assume_init())
+    }
 }
 
 #[test]

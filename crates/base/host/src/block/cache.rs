@@ -16,9 +16,12 @@ const BTRFS: u32 = 0x9123_683e;
 const VFAT: u32 = 0x4d44;
 const EXFAT: u32 = 0x2011_bab0;
 
-/// Something of unstall's own on a file system, whose sync flushes the disk. It keeps the mount busy.
+/// Something of unstall's own on a file system, whose sync flushes the disk. It keeps the mount busy,
+/// also for a remount as read-only.
 #[derive(Debug)]
 pub struct Lever {
+    /// What it was made for.
+    pub device: DeviceNumber,
     file: File,
     kind: u32,
     is_new: bool,
@@ -41,7 +44,7 @@ impl Lever {
             _ => OFlags::TMPFILE | OFlags::WRONLY | OFlags::EXCL | OFlags::CLOEXEC,
         };
         let file = rustix::fs::openat(&place, ".", flags, Mode::RUSR | Mode::WUSR)?.into();
-        Ok(Self { file, kind, is_new: true })
+        Ok(Self { device, file, kind, is_new: true })
     }
 
     /// Whether the next pull may write something too, such as the making of its own file.

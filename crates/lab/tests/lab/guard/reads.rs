@@ -42,7 +42,6 @@ impl Drop for Cat {
 #[ignore = "lab tier: needs root"]
 fn a_read_flood_is_put_down_to_its_reader_and_not_to_a_faster_one_elsewhere() {
     let (disk, other) = (flat(16), flat(24));
-    let read_ahead = [&disk, &other].map(ReadAhead::of);
     let files = [Cat::prepare(&disk, 16), Cat::prepare(&other, 24)];
     let guard = Guard::pacing(&disk, "");
     let cats = files.map(Cat::start);
@@ -58,23 +57,4 @@ fn a_read_flood_is_put_down_to_its_reader_and_not_to_a_faster_one_elsewhere() {
     let speed = Rate(flood["bytes_per_s"].as_u64().unwrap());
     assert!((Rate::mib_per_s(10)..Rate::mib_per_s(20)).contains(&speed), "{speed}");
     assert_eq!(guard.log().matches("a read flood").count(), 1);
-    drop((cats, read_ahead));
-}
-
-/// Puts a disk's read-ahead back, since a loop device keeps it for its next user.
-struct ReadAhead<'a>(&'a Disk, String);
-
-impl<'a> ReadAhead<'a> {
-    fn of(disk: &'a Disk) -> Self {
-        let kib = std::fs::read_to_string(disk.bdi_dir().unwrap().join("read_ahead_kb")).unwrap();
-        Self(disk, kib)
-    }
-}
-
-impl Drop for ReadAhead<'_> {
-    fn drop(&mut self) {
-        if let Err(error) = self.0.set_queue("read_ahead_kb", self.1.trim()) {
-            eprintln!("cannot put the read-ahead back: {error:#}");
-        }
-    }
 }

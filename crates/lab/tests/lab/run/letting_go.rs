@@ -100,3 +100,29 @@ fn a_frozen_disk_does_not_hold_up_a_delete_on_a_healthy_one() {
     frozen.set_model(None).unwrap();
     assert!(job.wait().unwrap().success());
 }
+
+#[test]
+#[ignore = "lab tier: needs root"]
+fn a_job_can_remount_what_it_wrote_to_as_read_only() {
+    let (kit, disk) = (Kit::new(Bytes::mib(24)), flat(40));
+    let script =
+        "for n in 1 2 3; do cp $SOURCE $n; mount -o remount,ro .; mount -o remount,rw .; done";
+    assert_eq!(outcome(kit.run(&[], disk.path(), script).output()), (Some(0), String::new()));
+}
+
+#[test]
+#[ignore = "lab tier: needs root and a static busybox"]
+fn a_static_writer_of_many_files_can_unmount_after_a_pause() {
+    let (kit, folder) = (Kit::new(Bytes::mib(48)), TempDir::new().unwrap());
+    let disk = Disk::builder(Model::flat()).fs(Fs::Raw).size(Bytes::mib(512)).start().unwrap();
+    succeed(Command::new("mkfs.ext4").arg("-q").arg(disk.device()));
+    let script = "mkdir m; mount $0 m; cd m; exec 3>first; cat $SOURCE >&3; sleep 0.2; exec 3>&-; \
+        split -b 1m $SOURCE; sleep 0.5; cd ..; umount m";
+    let mut command = Command::new("unshare");
+    command
+        .arg("--mount")
+        .arg(kit.unstall())
+        .args(["run", "--quiet", "--", "busybox", "sh", "-ec"]);
+    command.arg(script).arg(disk.device()).current_dir(&folder).env("SOURCE", kit.source());
+    assert_eq!(outcome(command.output()), (Some(0), String::new()));
+}

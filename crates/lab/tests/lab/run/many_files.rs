@@ -1,16 +1,24 @@
 //! Many files: those of a program that no shim sees are found, and tiny ones are merged.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::{chown, symlink};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use unstall_core::Bytes;
 use unstall_lab::Disk;
 
-use super::support::{Kit, flat, read_report, succeed};
+use super::support::{Kit, NOBODY, flat, read_report, succeed, wait_for};
 
 const TINY_FILES: u64 = 6144;
-const TINY: &str = "split -a 4 -b 4K $SOURCE";
+
+/// A script that unpacks the kit's data as tiny files.
+fn unpacking_tiny_files(kit: &Kit) -> String {
+    let script = "split -a 4 -b 4K source; tar cf tiny.tar --remove-files x*";
+    succeed(Command::new("sh").args(["-ec", script]).current_dir(kit.path("")));
+    rustix::fs::sync();
+    format!("tar xf {}", kit.path("tiny.tar").display())
+}
 
 fn assert_whole(kit: &Kit, disk: &Disk, pieces: &str) {
     let mut check = Command::new("sh");
@@ -23,8 +31,8 @@ fn assert_whole(kit: &Kit, disk: &Disk, pieces: &str) {
 fn a_static_programs_files_are_trickled_at_the_rate_in_new_folders_too() {
     let (kit, disk) = (Kit::new(Bytes::mib(24)), flat(400));
     // The first file stays open for long enough to be found on a busy machine.
-    let script = "busybox sh -ec 'exec 3>first; head -c 1M $SOURCE >&3; sleep 0.3; exec 3>&-; \
-        for n in 1 2 3; do mkdir -p $n/deep; split -b 1M $SOURCE $n/deep/; done'";
+    let script = "busybox sh -ec 'exec 3>first; head -c 1048576 $SOURCE >&3; sleep 0.3; exec 3>&-; \
+        for n in 1 2 3; do mkdir -p $n/deep; split -b 1m $SOURCE $n/deep/; done'";
     let (report, began) = (kit.path("report"), Instant::now());
     let options = ["--rate", "36M", "--report", report.to_str().unwrap()];
     succeed(&mut kit.run(&options, disk.path(), script));
@@ -39,8 +47,7 @@ fn a_static_programs_files_are_trickled_at_the_rate_in_new_folders_too() {
 #[ignore = "lab tier: needs root"]
 fn tiny_files_go_out_in_few_requests_and_short_bursts() {
     let (kit, disk) = (Kit::new(Bytes::kib(4 * TINY_FILES)), flat(20));
-    rustix::fs::sync();
-    succeed(&mut kit.run(&["--latency", "10ms"], disk.path(), TINY));
+    succeed(&mut kit.run(&["--latency", "10ms"], disk.path(), &unpacking_tiny_files(&kit)));
     let counters = disk.counters().unwrap();
     assert!(counters.writes < TINY_FILES / 3, "{counters:?}");
     assert!(counters.window_max < Bytes::mib(6), "{counters:?}");
@@ -51,9 +58,40 @@ fn tiny_files_go_out_in_few_requests_and_short_bursts() {
 #[ignore = "lab tier: needs root"]
 fn tiny_files_do_not_take_a_strangers_backlog_along() {
     let (kit, disk) = (Kit::new(Bytes::kib(4 * TINY_FILES)), flat(40));
+    let script = unpacking_tiny_files(&kit);
     fs::write(disk.path().join("strangers"), vec![1; 80 << 20]).unwrap();
-    succeed(&mut kit.run(&["--no-wait", "--backlog", "100ms"], disk.path(), TINY));
+    succeed(&mut kit.run(&["--no-wait", "--backlog", "100ms"], disk.path(), &script));
     let written = disk.counters().unwrap().written;
     assert!((Bytes::mib(8)..Bytes::mib(48)).contains(&written), "{written}");
     disk.set_model(None).unwrap();
+}
+
+#[test]
+#[ignore = "lab tier: needs root and a static busybox"]
+fn strangers_files_in_a_watched_folder_are_left_alone() {
+    let (kit, disk) = (Kit::new(Bytes::mib(1)), flat(400));
+    let (work, report) = (disk.path().join("work"), kit.path("report"));
+    fs::create_dir(&work).unwrap();
+    let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
+        until [ -e done ]; do echo >>log; head -c 4096 $SOURCE >&3; sleep 0.02; done'";
+    let mut job = kit.run(&["--report", report.to_str().unwrap()], &work, script).spawn().unwrap();
+    wait_for("the job", || work.join("started").exists());
+
+    let data = vec![1; 16 << 20];
+    let [moved, linked] = ["moved", "linked"].map(|name| disk.path().join(name));
+    [&moved, &linked].into_iter().for_each(|path| fs::write(path, &data).unwrap());
+    fs::rename(&moved, work.join("moved")).unwrap();
+    symlink(&linked, work.join("new")).unwrap();
+    fs::rename(work.join("new"), work.join("link")).unwrap();
+    File::create(work.join("theirs"))
+        .and_then(|_open| {
+            chown(work.join("theirs"), Some(NOBODY), None)?;
+            fs::write(work.join("theirs"), &data)
+        })
+        .unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    File::create(work.join("done")).unwrap();
+    assert!(job.wait().unwrap().success());
+    let written = read_report(&report)["devices"][0]["written_bytes"].as_u64().unwrap();
+    assert!((1 << 19..8 << 20).contains(&written), "{written}");
 }

@@ -12,6 +12,7 @@ use super::{DiskDriver, IDLE_MIN};
 use crate::Unpaced;
 use crate::context::{JOB, READS, lock};
 use crate::folders::Folders;
+use crate::peers::SETTLING_MAX;
 use crate::router::{Access, FoundFile};
 use crate::volume::Volume;
 
@@ -67,13 +68,21 @@ impl DiskDriver<'_> {
         self.observe(peers);
         self.observe(self.backlog());
         let is_held = matches!(peers, Observation::Peers { is_syncing: true, .. });
-        self.peers.show_backlog(self.controller.is_due(context.now(), JOB), is_held);
+        let is_due = self.controller.is_due(context.now(), JOB);
+        self.show_backlog(is_due, is_held);
         if self.is_left_alone() {
             self.gates.open_for_good();
         } else {
             self.gates.publish(self.controller.limit(context.now(), JOB));
         }
         self.show();
+    }
+
+    /// Has others wait before they sync, unless the backlog would outlast their patience anyway.
+    pub(super) fn show_backlog(&mut self, is_due: bool, is_held: bool) {
+        let time = self.controller.speed().map(|speed| speed.time_for(self.files.backlog()));
+        let is_hopeless = time > Some(SETTLING_MAX / 2);
+        self.peers.show_backlog(is_due && !is_hopeless, is_held || is_hopeless);
     }
 
     /// Whether the job's files are best written by syncing their file system, and that harms nobody.
@@ -117,8 +126,8 @@ impl DiskDriver<'_> {
         self.is_anchored = !self.folders.is_empty();
         for (volume, folders) in &mut self.folders {
             let has_work = is_writing || self.files.backlog() > Bytes::ZERO;
-            let is_anchored = has_work && folders.is_anchored(context);
-            self.is_anchored &= is_anchored;
+            let is_anchored =
+                has_work && self.space == Space::Ample && folders.is_anchored(context);
             if !is_writing {
                 folders.pass_over();
             } else if is_last || (is_anchored && !self.files.is_crowded()) {
@@ -127,6 +136,8 @@ impl DiskDriver<'_> {
                     self.files.admit(context, Arc::clone(volume), file);
                 }
             }
+            let is_unheard = is_writing && self.files.is_crowded();
+            self.is_anchored &= is_anchored && (is_unheard || folders.is_in_use());
         }
     }
 

@@ -124,7 +124,8 @@ impl DiskDriver<'_> {
         let (volume, path) = self.files.place(id).filter(|(it, _)| !it.is_raw)?;
         let top = volume.mount.as_ref().map(|mount| &*mount.point);
         let mut places = top.into_iter().chain(path.parent());
-        self.lever.take().or_else(|| places.find_map(|it| Lever::new(it, id.device).ok()))
+        let kept = self.lever.take().filter(|lever| lever.device == id.device);
+        kept.or_else(|| places.find_map(|it| Lever::new(it, id.device).ok()))
     }
 
     /// Flushes the disk's cache after a window that began with the file `id`, and adds that to it.

@@ -17,6 +17,7 @@ type Stored = *const i64;
 
 const ENOSYS: c_int = 38;
 const F_SETLEASE: c_int = 1024;
+const MS_REMOUNT: usize = 32;
 const PR_SET_SECCOMP: c_int = 22;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
@@ -130,6 +131,8 @@ interpose! {
     fn putc(byte: c_int, stream: Any) -> c_int = |next| { put(descriptor(stream), 1); next(byte, stream) };
     // What the inlined `putc_unlocked` calls when the buffer is full.
     fn __overflow(stream: Any, byte: c_int) -> c_int = |next| { print(descriptor(stream)); next(stream, byte) };
+    fn putchar(byte: c_int) -> c_int = |next| { put(STDOUT, 1); next(byte) };
+    fn vprintf(format: Path, args: Any) -> c_int = |next| { print(STDOUT); next(format, args) };
     fn vfprintf(stream: Any, format: Path, args: Any) -> c_int =
         |next| { print(descriptor(stream)); next(stream, format, args) };
     fn __vfprintf_chk(stream: Any, level: c_int, format: Path, args: Any) -> c_int =
@@ -192,6 +195,10 @@ interpose! {
         |next| hold::rename((a, from), (b, to), || next(a, from, b, to));
     fn renameat2(a: c_int, from: Path, b: c_int, to: Path, flags: c_uint) -> c_int =
         |next| hold::rename((a, from), (b, to), || next(a, from, b, to, flags));
+    fn mount(from: Path, path: Path, kind: Path, flags: usize, data: Any) -> c_int = |next| {
+        let call = || next(from, path, kind, flags, data);
+        if flags & MS_REMOUNT != 0 { hold::unmount(path, call) } else { call() }
+    };
     fn umount(path: Path) -> c_int = |next| hold::unmount(path, || next(path));
     fn umount2(path: Path, flags: c_int) -> c_int = |next| hold::unmount(path, || next(path, flags));
 

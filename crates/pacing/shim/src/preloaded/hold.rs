@@ -18,8 +18,9 @@ const PAGE_MIN: u64 = 4096;
 const SILENCE_MS: i64 = 1000;
 /// A disk that a call may have nothing to do with is waited for until it stands still this long.
 const STANDSTILL_MS: i64 = 1000;
-/// Programs that unmount, but may be setuid or ask a daemon to, so that no shim sees the call.
-const UNMOUNTERS: [&[u8]; 5] = [b"umount", b"fusermount", b"fusermount3", b"eject", b"udisksctl"];
+/// Programs that unmount or remount, but may be setuid or ask a daemon to, so that no shim sees the call.
+const UNMOUNTERS: [&[u8]; 6] =
+    [b"mount", b"umount", b"fusermount", b"fusermount3", b"eject", b"udisksctl"];
 
 /// The heartbeat at which the pacer was given up on.
 static GIVEN_UP_AT: AtomicU64 = AtomicU64::new(u64::MAX);

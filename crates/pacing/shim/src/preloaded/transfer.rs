@@ -67,12 +67,14 @@ pub fn run(
     moved as isize
 }
 
-/// Within one file the kernel refuses ranges that overlap, which pieces might not.
+/// Within one file the kernel refuses ranges that overlap, which pieces might not. And a piece that
+/// begins at the limit of a file's size brings a signal, where the whole call is only cut short.
 #[inline(never)]
 fn may_split(kind: Call, from: i32, to: i32) -> bool {
     let identity =
         |fd| Status::of(fd).filter(Status::is_file).map(|it| (it.destination(), it.inode));
     identity(from).zip(identity(to)).is_some_and(|(from, to)| from != to)
+        && !file_system::has_size_limit()
         && match file_system::kind(to) {
             Kind::Plain => true,
             Kind::Sharing => kind == Call::Sendfile,

@@ -3,6 +3,8 @@
 use super::{by_processor, call};
 
 const FSTATFS: usize = by_processor(138, 44);
+const PRLIMIT: usize = by_processor(302, 261);
+const RLIMIT_FSIZE: usize = 1;
 
 const BTRFS: u32 = 0x9123_683e;
 const EXFAT: u32 = 0x2011_bab0;
@@ -19,6 +21,15 @@ pub enum Kind {
     /// On a local disk, where a copy may share its blocks with the original.
     Sharing,
     Other,
+}
+
+/// Whether this process may make files only up to some size.
+#[inline(never)]
+pub fn has_size_limit() -> bool {
+    let mut limits = [0u64; 2];
+    // SAFETY: `limits` has the size of a `struct rlimit64`, and no new ones are given.
+    unsafe { call(PRLIMIT, [0, RLIMIT_FSIZE, 0, limits.as_mut_ptr() as usize]) };
+    limits[0] != u64::MAX
 }
 
 /// Of the file system that `fd` is on.

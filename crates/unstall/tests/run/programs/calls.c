@@ -1,6 +1,8 @@
 /* `calls print`, `calls transfer` and `calls syncfs` make those calls, and print what came of them. */
 #include "common.h"
 
+#include <sys/resource.h>
+
 enum { SIZE = 3000 * KIB };
 
 static char data[SIZE];
@@ -66,6 +68,10 @@ static void transfer(void) {
     SHOW(copy_file_range(in, &from, in, &to, 2048 * KIB, 0));
     SHOW(lseek(in, 0, SEEK_CUR) + lseek(out, 0, SEEK_CUR));
     print_sum("out");
+    struct rlimit limit = {1024 * KIB, 1024 * KIB};
+    from = to = 0;
+    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+    SHOW(copy_file_range(in, &from, out, &to, 1 << 30, 0));
 }
 
 static void sync_twice(void) {

@@ -63,6 +63,8 @@ static pid_t spawned;
     X(__printf_chk, 1, "%.0d", 0) \
     X(fprintf, writer, "%d", 1) \
     X(__fprintf_chk, writer, 1, "%d", 1) \
+    X(putchar, ' ') \
+    X(vprintf, "", nothing) \
     X(vfprintf, writer, "text", nothing) \
     X(__vfprintf_chk, writer, 1, "text", nothing) \
     X(fsync, out) \
@@ -77,6 +79,7 @@ static pid_t spawned;
     X(rename, "out", "replaced") \
     X(renameat, AT_FDCWD, "out", AT_FDCWD, "replaced") \
     X(renameat2, AT_FDCWD, "out", AT_FDCWD, "replaced", 0) \
+    X(mount, NULL, "missing", NULL, MS_REMOUNT, NULL) \
     X(umount, "missing") \
     X(umount2, "missing", 0) \
     X(prctl, PR_GET_DUMPABLE) \
