@@ -52,7 +52,8 @@ pub struct Context {
     epoch: Instant,
     release: Mutex<Release>,
     leases: Mutex<Leases>,
-    unheld_at: Mutex<Option<Instant>>,
+    /// When a process was last seen to have written past the shim, and which.
+    unheld_at: Mutex<Option<(Instant, u32)>>,
 }
 
 /// A thread that panicked has left nothing half-done under these locks.
@@ -133,13 +134,17 @@ impl Context {
         SystemTime::UNIX_EPOCH + Duration::from_nanos(self.shared().started_ns.load(SeqCst) as u64)
     }
 
-    pub fn note_unheld_writes(&self) {
-        *lock(&self.unheld_at) = Some(Instant::now());
+    pub fn note_unheld_writes(&self, pid: u32) {
+        *lock(&self.unheld_at) = Some((Instant::now(), pid));
+    }
+
+    pub fn unheld_writer(&self) -> Option<u32> {
+        lock(&self.unheld_at).map(|(_, pid)| pid)
     }
 
     /// Whether the job has been writing past the shim of late.
     pub fn has_unheld_writes(&self) -> bool {
-        lock(&self.unheld_at).is_some_and(|at| at.elapsed() < UNHELD_MEMORY)
+        lock(&self.unheld_at).is_some_and(|(at, _)| at.elapsed() < UNHELD_MEMORY)
     }
 
     /// Tells the shims and the scanner that the job has ended.

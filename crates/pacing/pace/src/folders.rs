@@ -30,6 +30,8 @@ const ENTRIES_MAX: usize = 16_384;
 const EVENTS_MAX: usize = 1024;
 /// A folder is listed for what was written this long before it was watched.
 const LISTED_AGE_MAX: Duration = Duration::from_secs(5);
+/// The scanner notices within this time that the job has been writing.
+const ASIDE_AGE_MAX: Duration = Duration::from_secs(2);
 /// The descriptors that are tried for one that keeps the mount busy.
 const ANCHORS_MAX: usize = 8;
 /// A job that has finished no file for this long may be about to leave the mount, and unmount it.
@@ -42,6 +44,8 @@ pub struct Folders {
     /// Each with the count of events when it last had one.
     watched: HashMap<i32, (PathBuf, u64)>,
     heard: u64,
+    /// Events that may yet turn out to be the job's.
+    aside: VecDeque<(Instant, (PathBuf, bool))>,
     /// Those that are watched and not listed yet.
     unlisted: Vec<PathBuf>,
     /// Where the job has had files open of late. A writer of many uses the same numbers again.
@@ -57,8 +61,20 @@ impl Folders {
     /// `None` if the user may have no more inotify instances.
     pub fn on(device: DeviceNumber) -> Option<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        let (watched, heard, unlisted, anchors, owners, cookie, taken_at) = Default::default();
-        Some(Self { device, events, watched, heard, unlisted, anchors, owners, cookie, taken_at })
+        let (watched, heard, aside, unlisted) = Default::default();
+        let (anchors, owners, cookie, taken_at) = Default::default();
+        Some(Self {
+            device,
+            events,
+            watched,
+            heard,
+            aside,
+            unlisted,
+            anchors,
+            owners,
+            cookie,
+            taken_at,
+        })
     }
 
     /// Watches the folder of a file that `holder` has open, and those above it that the job has made.
@@ -67,7 +83,7 @@ impl Folders {
             self.anchors.truncate(ANCHORS_MAX - 1);
             self.anchors.push_front(holder);
         }
-        self.owners.extend(fs::metadata(holder.link(&context.root)).map(|status| status.uid()));
+        self.owners.extend(fs::symlink_metadata(file).map(|status| status.uid()));
         for folder in file.ancestors().skip(1) {
             if !(self.is_here(folder) && self.watch(folder) && context.is_new(folder)) {
                 break;
@@ -77,10 +93,11 @@ impl Folders {
 
     /// Whether the job keeps the mount busy, so that opening a file here cannot make an unmount fail.
     pub fn is_anchored(&self, context: &Context) -> bool {
-        let working =
-            self.anchors.front().map(|it| context.root.join(format!("proc/{}/cwd", it.pid)));
+        let writers =
+            self.anchors.front().map(|it| it.pid).into_iter().chain(context.unheld_writer());
+        let working = writers.map(|pid| context.root.join(format!("proc/{pid}/cwd")));
         let open = self.anchors.iter().map(|anchor| anchor.link(&context.root));
-        working.into_iter().chain(open).any(|link| self.is_here(&link))
+        working.chain(open).any(|link| self.is_here(&link))
     }
 
     /// Whether files are still coming, or the mount is the root, which stays in any case.
@@ -143,19 +160,23 @@ impl Folders {
         paths
     }
 
-    /// Forgets what has happened, while the job is not writing. Touches no file.
+    /// Sets aside what happens while the job is not known to be writing. Touches no file.
     pub fn pass_over(&mut self) {
-        self.hear();
+        let (now, heard) = (Instant::now(), self.hear());
+        self.aside.extend(heard.into_iter().map(|path| (now, path)));
+        let old = self.aside.partition_point(|(at, _)| now > *at + ASIDE_AGE_MAX);
+        self.aside.drain(..old.max(self.aside.len().saturating_sub(ENTRIES_MAX)));
     }
 
     /// The next files that have been written. `None` if nothing has happened.
     pub fn take(&mut self, context: &Context) -> Option<Vec<FoundFile>> {
-        let mut paths = self.hear();
+        let aside = self.aside.drain(..self.aside.len().min(EVENTS_MAX));
+        let mut paths = Vec::from_iter(aside.map(|(_, path)| path));
+        paths.extend(self.hear());
         let since = context.started().max(SystemTime::now() - LISTED_AGE_MAX);
         let unlisted = mem::take(&mut self.unlisted);
         unlisted.iter().for_each(|it| paths.extend(changed(it, since)));
         let mut found = (!paths.is_empty()).then(Vec::new)?;
-        self.taken_at = Some(Instant::now());
         // A listing does not show what is open. Leases are costly to ask for, and unlikely in a folder
         // that the job has only just made.
         let is_shared = unlisted.iter().any(|folder| !context.is_new(folder));
@@ -174,6 +195,9 @@ impl Folders {
                 let id = FileId { device: self.device, inode: status.ino() };
                 found.push(FoundFile { id, path, access: Access::Closed });
             }
+        }
+        if !found.is_empty() {
+            self.taken_at = Some(Instant::now());
         }
         Some(found)
     }

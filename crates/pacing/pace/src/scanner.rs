@@ -174,7 +174,7 @@ impl Scanner {
             self.name_writer(context, pid, dirtied);
             // Where there is a shim, the account may be that of children which had it.
             if self.findings.unheld_writer.is_some() || context.shared().gates().next().is_none() {
-                context.note_unheld_writes();
+                context.note_unheld_writes(pid);
             }
         }
     }

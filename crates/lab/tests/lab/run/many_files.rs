@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{chown, symlink};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,13 @@ fn unpacking_tiny_files(kit: &Kit) -> String {
     format!("tar xf {}", kit.path("tiny.tar").display())
 }
 
+/// What went through the window, on the disk that took most. The report's own disk is listed too.
+fn paced(report: &Path) -> u64 {
+    let report = read_report(report);
+    let devices = report["devices"].as_array().unwrap().iter();
+    devices.map(|device| device["written_bytes"].as_u64().unwrap()).max().unwrap()
+}
+
 fn assert_whole(kit: &Kit, disk: &Disk, pieces: &str) {
     let mut check = Command::new("sh");
     check.args(["-c", &format!("cat {pieces} | cmp - $0")]).arg(kit.source());
@@ -31,13 +39,13 @@ fn assert_whole(kit: &Kit, disk: &Disk, pieces: &str) {
 fn a_static_programs_files_are_trickled_at_the_rate_in_new_folders_too() {
     let (kit, disk) = (Kit::new(Bytes::mib(24)), flat(400));
     // The first file stays open for long enough to be found on a busy machine.
-    let script = "busybox sh -ec 'exec 3>first; head -c 1048576 $SOURCE >&3; sleep 0.3; exec 3>&-; \
+    let script = "busybox sh -ec 'exec 3>first; head -c 2097152 $SOURCE >&3; sleep 0.3; exec 3>&-; \
         for n in 1 2 3; do mkdir -p $n/deep; split -b 1m $SOURCE $n/deep/; done'";
     let (report, began) = (kit.path("report"), Instant::now());
     let options = ["--rate", "36M", "--report", report.to_str().unwrap()];
     succeed(&mut kit.run(&options, disk.path(), script));
     assert!(began.elapsed() > Duration::from_millis(1800));
-    let written = read_report(&report)["devices"][0]["written_bytes"].as_u64().unwrap();
+    let written = paced(&report);
     assert!(written > Bytes::mib(66).0, "{written}");
     assert!(disk.counters().unwrap().window_max < Bytes::mib(12));
     assert_whole(&kit, &disk, "3/deep/*");
@@ -69,7 +77,7 @@ fn tiny_files_do_not_take_a_strangers_backlog_along() {
 #[test]
 #[ignore = "lab tier: needs root and a static busybox"]
 fn strangers_files_in_a_watched_folder_are_left_alone() {
-    let (kit, disk) = (Kit::new(Bytes::mib(1)), flat(400));
+    let (kit, disk) = (Kit::new(Bytes::mib(2)), flat(400));
     let (work, report) = (disk.path().join("work"), kit.path("report"));
     fs::create_dir(&work).unwrap();
     let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
@@ -92,6 +100,6 @@ fn strangers_files_in_a_watched_folder_are_left_alone() {
     std::thread::sleep(Duration::from_millis(300));
     File::create(work.join("done")).unwrap();
     assert!(job.wait().unwrap().success());
-    let written = read_report(&report)["devices"][0]["written_bytes"].as_u64().unwrap();
-    assert!((1 << 19..8 << 20).contains(&written), "{written}");
+    let written = paced(&report);
+    assert!((1 << 20..8 << 20).contains(&written), "{written}");
 }

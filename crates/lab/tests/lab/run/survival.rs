@@ -10,7 +10,8 @@ use super::support::{HOLDS, Kit, flat, outcome, wait_for};
 
 fn carries_on_after(signal: Signal) {
     let kit = Kit::new(Bytes::mib(48));
-    let script = "dd if=$SOURCE of=copy bs=64K status=none; read go; \
+    // Without the shim `dd` may be over before it is found, so the shell keeps the file open.
+    let script = "exec 3>copy; dd if=$SOURCE bs=64K status=none >&3; read go; \
         env cp copy second; env | grep -e LD_PRELOAD -e UNSTALL_BOARD || env echo done";
     for hold in HOLDS {
         let disk = flat(8);

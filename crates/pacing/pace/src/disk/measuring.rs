@@ -128,7 +128,7 @@ impl DiskDriver<'_> {
             let has_work = is_writing || self.files.backlog() > Bytes::ZERO;
             let is_anchored =
                 has_work && self.space == Space::Ample && folders.is_anchored(context);
-            if !is_writing {
+            if !(is_writing || is_last) {
                 folders.pass_over();
             } else if is_last || (is_anchored && !self.files.is_crowded()) {
                 let looks = if is_last { LAST_LOOKS_MAX } else { 1 };
