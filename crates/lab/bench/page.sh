@@ -4,7 +4,7 @@
 # A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`, and page/tables.sh
 # prints it. One that fails keeps its figures, and the others still run.
 # Variables: BUILD, a folder of binaries to use instead of building them; PAGE, another file;
-# RUNS, how often the benchmarks of guard run each arm.
+# RUNS, how often a benchmark that takes medians runs each arm.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 root=$(realpath "$here/../../..")

@@ -14,6 +14,11 @@ readonly TOTAL='Total, × stock' P99='p99, stock' RUNS=${RUNS:-3}
 
 paced() { lab peers --summary --arm stock,unstall "$@"; }
 
+thrice() { paced --runs "$RUNS" "$@"; }
+
+# gains COLUMN...
+gains() { pick "$@" "$TOTAL" "$P99" 'p99=p99, paced' 'p99, times lower=Times lower'; }
+
 table_remedies() {
     lab peers --disk flat --job dd --arm stock,ionice,nocache,direct,cap,unstall |
         pick Arm=Remedy Total Tail 'As work=Backlog' p99
@@ -21,16 +26,31 @@ table_remedies() {
 
 table_disks() {
     {
-        paced --job cp
-        paced --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
-    } | merge | pick Disk "$TOTAL" Backlog "$P99" 'p99=p99, paced' "CPU=unstall's CPU" Resident
+        thrice --job cp --disk flat,seeking,cloud,cached,hard,burst,fast
+        thrice --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
+    } | merge | pick Disk "$TOTAL" Backlog "$P99" 'p99=p99, paced' 'p99, times lower=Times lower' \
+        "CPU=unstall's CPU" Resident
+}
+
+table_own_disk() {
+    lab peers --disk own --job cp --size 6G --arm stock,unstall --runs "$RUNS" |
+        pick Arm Total Tail 'commit p50=p50' p90 p99 CPU
+}
+
+table_latency() {
+    local latency
+    for latency in 3ms 7ms; do
+        lab peers --disk flat --job cp --size 240M --arm stock,unstall --runs "$RUNS" \
+            --unstall-args "--latency $latency" | pick Arm '× stock=Total, × stock' p99 |
+            grep -v '^| stock' | label Window $latency
+    done | merge
 }
 
 table_overhead() { lab peers --overhead | tables; }
 
 table_controller() {
     local disk
-    lab simulate >"$work/predicted"
+    lab simulate | grep -v '^| quota' >"$work/predicted"
     awk 'NR > 2 { print $2 }' "$work/predicted" | while read -r disk; do
         lab peers --arm unstall --job cp --disk "$disk" --runs 3 --idle 0s </dev/null |
             pick 'Total=Total, lab' 'p99=p99, lab'
@@ -38,18 +58,32 @@ table_controller() {
         pick Disk 'Total=Total, predicted' 'Total, lab' 'p99=p99, predicted' 'p99, lab'
 }
 
-table_jobs() {
+table_programs() {
     {
-        paced --disk flat --job tar,cp-a,rsync,git --size 246M
-        paced --disk seeking --job tar --size 246M
-        paced --disk seeking --job rewrite --size 1000M
-        paced --disk flat --job dd-4m,temporary,mmap,io-uring,children --size 200M
-        paced --disk flat --job random --size 120M
-    } | merge | pick Job Disk Size "$TOTAL" Backlog "$P99" 'p99=p99, paced'
+        thrice --disk flat --job go,rclone --size 300M
+        thrice --disk flat --job eight,cat,cp-within --size 240M
+        thrice --disk flat --job pgbench --size 200M
+        thrice --disk seeking --job rewrite --size 1000M
+    } | merge | gains Job Disk Size
 }
 
 table_small_files() {
-    paced --disk flat --job tar --size 246M | pick Job "CPU=unstall's CPU" Resident
+    # Tiny files are merged only while the machine has little other backlog.
+    sync
+    {
+        thrice --disk flat,seeking --job tar --size 246M
+        thrice --disk flat --fs xfs --job tiny-files --size 600M
+        thrice --disk quota --job tiny-files --size 600M
+    } | merge | pick Job Disk Size "$TOTAL" "$P99" 'p99=p99, paced' 'p99, times lower=Times lower' \
+        "CPU=unstall's CPU"
+}
+
+table_jobs() {
+    {
+        paced --disk flat --job cp-a,rsync,git --size 246M
+        paced --disk flat --job dd-4m,temporary,mmap,io-uring,children --size 200M
+        paced --disk flat --job random --size 120M
+    } | merge | pick Job Disk Size "$TOTAL" Backlog "$P99" 'p99=p99, paced'
 }
 
 table_raw() { lab disk flat --fs raw -- "$bench/raw.sh" "$UNSTALL_BIN" 200; }
@@ -155,7 +189,8 @@ table_guard_disks() {
     {
         guarded --disk flat --job rewrite --size 1000M
         guarded --disk flat --fs xfs,btrfs --job dd --size 240M
-        guarded --disk seeking --job dd --size 480M
+        guarded --disk cached --job dd --size 240M
+        guarded --disk seeking,hard --job dd --size 480M
         guarded --disk cloud --job dd --size 750M
     } | merge | beside_stock Job Disk Size
 }
@@ -241,7 +276,7 @@ table_etcd() {
 
 table_writer() {
     local disk
-    for disk in flat seeking; do lab writer --disk $disk | label Disk $disk; done |
+    for disk in flat seeking; do lab writer --disk $disk --runs "$RUNS" | label Disk $disk; done |
         merge | pick Disk Arm 'Of the best=Speed, of the best' 'Commit p99=p99'
 }
 

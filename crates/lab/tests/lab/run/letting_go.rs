@@ -117,7 +117,7 @@ fn a_static_writer_of_many_files_can_unmount_after_a_pause() {
     let disk = Disk::builder(Model::flat()).fs(Fs::Raw).size(Bytes::mib(512)).start().unwrap();
     succeed(Command::new("mkfs.ext4").arg("-q").arg(disk.device()));
     let script = "mkdir m; mount $0 m; cd m; exec 3>first; cat $SOURCE >&3; sleep 0.2; exec 3>&-; \
-        split -b 1m $SOURCE; sleep 0.5; cd ..; umount m";
+        for n in $(seq 48); do head -c 1048576 $SOURCE >$n; done; sleep 0.5; cd ..; umount m";
     let mut command = Command::new("unshare");
     command
         .arg("--mount")

@@ -40,7 +40,8 @@ fn a_static_programs_files_are_trickled_at_the_rate_in_new_folders_too() {
     let (kit, disk) = (Kit::new(Bytes::mib(24)), flat(400));
     // The first file stays open for long enough to be found on a busy machine.
     let script = "busybox sh -ec 'exec 3>first; head -c 2097152 $SOURCE >&3; sleep 0.3; exec 3>&-; \
-        for n in 1 2 3; do mkdir -p $n/deep; split -b 1m $SOURCE $n/deep/; done'";
+        for n in 1 2 3; do mkdir -p $n/deep; for at in $(seq 10 33); do \
+        dd if=$SOURCE of=$n/deep/$at bs=1M skip=$((at - 10)) count=1 status=none; done; done'";
     let (report, began) = (kit.path("report"), Instant::now());
     let options = ["--rate", "36M", "--report", report.to_str().unwrap()];
     succeed(&mut kit.run(&options, disk.path(), script));
@@ -80,6 +81,8 @@ fn strangers_files_in_a_watched_folder_are_left_alone() {
     let (kit, disk) = (Kit::new(Bytes::mib(2)), flat(400));
     let (work, report) = (disk.path().join("work"), kit.path("report"));
     fs::create_dir(&work).unwrap();
+    // Or the folder could pass for one that the job has made.
+    std::thread::sleep(Duration::from_millis(50));
     let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
         until [ -e done ]; do echo >>log; head -c 4096 $SOURCE >&3; sleep 0.02; done'";
     let mut job = kit.run(&["--report", report.to_str().unwrap()], &work, script).spawn().unwrap();
