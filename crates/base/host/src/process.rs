@@ -217,10 +217,13 @@ pub fn mapped_for_writing(root: &Root, pid: u32) -> Vec<PathBuf> {
 
 /// The inodes that anyone holds a lease on. This pauses file locking machine-wide: ask rarely.
 pub fn leased_inodes(root: &Root) -> HashSet<u64> {
-    let locks = root.text("proc/locks").unwrap_or_default();
+    // Each read finds its place by count, and so skips a lock if an earlier one has gone meanwhile.
+    // Whole pages make that rare.
+    let locks = std::fs::File::open(root.join("proc/locks")).map(io::BufReader::new);
+    let lines = locks.into_iter().flat_map(|locks| io::BufRead::lines(locks).map_while(Result::ok));
     let inode =
         |line: &str| line.split(' ').find_map(|word| word.splitn(3, ':').nth(2)?.parse().ok());
-    locks.lines().filter(|line| line.contains(" LEASE ")).filter_map(inode).collect()
+    lines.filter(|line| line.contains(" LEASE ")).filter_map(|line| inode(&line)).collect()
 }
 
 #[cfg(test)]

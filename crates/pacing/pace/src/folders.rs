@@ -32,6 +32,8 @@ const EVENTS_MAX: usize = 1024;
 const LISTED_AGE_MAX: Duration = Duration::from_secs(5);
 /// The scanner notices within this time that the job has been writing.
 const ASIDE_AGE_MAX: Duration = Duration::from_secs(2);
+/// Reading the leases pauses file locking on the whole machine, so it is done no more often.
+const LEASES_INTERVAL: Duration = Duration::from_millis(500);
 /// The descriptors that are tried for one that keeps the mount busy.
 const ANCHORS_MAX: usize = 8;
 /// A job that has finished no file for this long may be about to leave the mount, and unmount it.
@@ -48,6 +50,9 @@ pub struct Folders {
     aside: VecDeque<(Instant, (PathBuf, bool))>,
     /// Those that are watched and not listed yet.
     unlisted: Vec<PathBuf>,
+    /// The files that listings have shown, and that may be leased.
+    listed: Vec<PathBuf>,
+    leases_read_at: Option<Instant>,
     /// Where the job has had files open of late. A writer of many uses the same numbers again.
     anchors: VecDeque<Descriptor>,
     /// Whose files the job has been caught with.
@@ -61,7 +66,7 @@ impl Folders {
     /// `None` if the user may have no more inotify instances.
     pub fn on(device: DeviceNumber) -> Option<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        let (watched, heard, aside, unlisted) = Default::default();
+        let (watched, heard, aside, unlisted, listed, leases_read_at) = Default::default();
         let (anchors, owners, cookie, taken_at) = Default::default();
         Some(Self {
             device,
@@ -70,6 +75,8 @@ impl Folders {
             heard,
             aside,
             unlisted,
+            listed,
+            leases_read_at,
             anchors,
             owners,
             cookie,
@@ -85,7 +92,7 @@ impl Folders {
         }
         self.owners.extend(fs::symlink_metadata(file).map(|status| status.uid()));
         for folder in file.ancestors().skip(1) {
-            if !(self.is_here(folder) && self.watch(folder) && context.is_new(folder)) {
+            if !(self.is_here(folder) && self.watch(folder) && is_jobs(context, folder)) {
                 break;
             }
         }
@@ -175,25 +182,22 @@ impl Folders {
         paths.extend(self.hear());
         let since = context.started().max(SystemTime::now() - LISTED_AGE_MAX);
         let unlisted = mem::take(&mut self.unlisted);
-        unlisted.iter().for_each(|it| paths.extend(changed(it, since)));
-        let mut found = (!paths.is_empty()).then(Vec::new)?;
-        // A listing does not show what is open. Leases are costly to ask for, and unlikely in a folder
-        // that the job has only just made.
-        let is_shared = unlisted.iter().any(|folder| !context.is_new(folder));
-        let leased = if is_shared { process::leased_inodes(&context.root) } else { HashSet::new() };
-        for (path, is_folder) in paths {
+        for (path, is_folder) in unlisted.iter().flat_map(|folder| changed(folder, since)) {
             if is_folder {
-                if self.is_here(&path) {
-                    self.watch(&path);
-                }
-            } else if let Ok(status) = fs::symlink_metadata(&path)
-                && status.is_file()
-                && DeviceNumber::from_raw(status.dev()) == self.device
-                && self.owners.contains(&status.uid())
-                && !leased.contains(&status.ino())
-            {
-                let id = FileId { device: self.device, inode: status.ino() };
-                found.push(FoundFile { id, path, access: Access::Closed });
+                paths.push((path, true));
+            } else if self.listed.len() < ENTRIES_MAX {
+                self.listed.push(path);
+            }
+        }
+        let mut found = self.take_listed(context);
+        if paths.is_empty() && found.is_empty() {
+            return None;
+        }
+        for (path, is_folder) in paths {
+            if !is_folder {
+                found.extend(self.file_at(path));
+            } else if self.is_here(&path) {
+                self.watch(&path);
             }
         }
         if !found.is_empty() {
@@ -201,6 +205,31 @@ impl Folders {
         }
         Some(found)
     }
+
+    /// A listing does not show which files are open, so these wait for a look at the leases.
+    fn take_listed(&mut self, context: &Context) -> Vec<FoundFile> {
+        let is_early = self.leases_read_at.is_some_and(|at| at.elapsed() < LEASES_INTERVAL);
+        if self.listed.is_empty() || (is_early && context.stage().is_none()) {
+            return Vec::new();
+        }
+        let leased = process::leased_inodes(&context.root);
+        self.leases_read_at = Some(Instant::now());
+        let files = mem::take(&mut self.listed).into_iter().filter_map(|path| self.file_at(path));
+        files.filter(|file| !leased.contains(&file.id.inode)).collect()
+    }
+
+    fn file_at(&self, path: PathBuf) -> Option<FoundFile> {
+        let status = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        let id = FileId { device: DeviceNumber::from_raw(status.dev()), inode: status.ino() };
+        let may_be_jobs = id.device == self.device && self.owners.contains(&status.uid());
+        may_be_jobs.then_some(FoundFile { id, path, access: Access::Closed })
+    }
+}
+
+/// Whether `folder` was made after the job's start. One of the same clock tick may be older.
+fn is_jobs(context: &Context, folder: &Path) -> bool {
+    let born = folder.metadata().and_then(|status| status.created());
+    born.is_ok_and(|born| born > context.started())
 }
 
 /// The files and folders in `folder` that have changed `since`, each with whether it is a folder.

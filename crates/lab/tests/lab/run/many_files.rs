@@ -106,3 +106,21 @@ fn strangers_files_in_a_watched_folder_are_left_alone() {
     let written = paced(&report);
     assert!((1 << 20..8 << 20).contains(&written), "{written}");
 }
+
+#[test]
+#[ignore = "lab tier: needs root, a static busybox and Python"]
+fn a_strangers_lease_in_a_new_folder_is_not_broken() {
+    let (kit, disk) = (Kit::new(Bytes::mib(2)), flat(400));
+    let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
+        until [ -e done ]; do head -c 4096 $SOURCE >&3; sleep 0.02; done'";
+    fs::create_dir(disk.path().join("work")).unwrap();
+    std::thread::sleep(Duration::from_millis(50));
+    let mut job = kit.run(&[], &disk.path().join("work"), script).spawn().unwrap();
+    wait_for("the job", || disk.path().join("work/started").exists());
+    let stranger = "import fcntl, os, time; os.mkdir('new'); file = open('new/file', 'wb', 0); \
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK); file.write(bytes(1 << 20)); \
+        os.rename('new', 'work/new'); time.sleep(1.5)";
+    let status = Command::new("python3").args(["-c", stranger]).current_dir(disk.path()).status();
+    File::create(disk.path().join("work/done")).unwrap();
+    assert!(job.wait().unwrap().success() && status.unwrap().success());
+}
