@@ -50,7 +50,7 @@ inside mount /dev/vda /mnt
 held() { grep -q "a flood from $1 .* has ended: [1-9].* held for [1-9]" /tmp/guard.log; }
 is_watching() { [[ $(inside unstall status --json) == *'"watching"'* ]]; }
 eventually is_watching
-inside dd if=/dev/zero of=/mnt/flood bs=64K count=400 status=none
+inside dd if=/dev/zero of=/mnt/flood bs=4K count=6400 status=none
 eventually held dd
 inside sh -c 'mkdir /mnt/parts; cd /mnt/parts; exec split -b 256K ../flood'
 eventually held split

@@ -22,6 +22,7 @@ use unstall_host::process::{self, Descriptor};
 
 use crate::context::Context;
 use crate::router::{Access, FoundFile};
+use crate::shim::FILE_TIME_LAG;
 
 /// Watches count against the user's limit, which the job may need too.
 const WATCHES_MAX: usize = 512;
@@ -226,10 +227,10 @@ impl Folders {
     }
 }
 
-/// Whether `folder` was made after the job's start. One of the same clock tick may be older.
+/// Whether `folder` was surely made after the job's start.
 fn is_jobs(context: &Context, folder: &Path) -> bool {
     let born = folder.metadata().and_then(|status| status.created());
-    born.is_ok_and(|born| born > context.started())
+    born.is_ok_and(|born| born > context.started() + FILE_TIME_LAG)
 }
 
 /// The files and folders in `folder` that have changed `since`, each with whether it is a folder.

@@ -17,6 +17,9 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use unstall_host::{Root, process};
 use unstall_shim::{BOARD_VARIABLE, IMAGE, SharedMemory, accepts_shim};
 
+/// File times come from a coarse clock, which may be this far behind.
+pub const FILE_TIME_LAG: Duration = Duration::from_millis(20);
+
 const LIBRARY_FOLDERS: [&str; 6] =
     ["/lib64", "/usr/lib64", "/usr/lib", "/lib", "/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu"];
 
@@ -72,9 +75,8 @@ impl Shim {
         };
         let shared = NonNull::new(map?.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         let shim = Self { shared, variables: Vec::new(), files: Vec::from_iter(file) };
-        // File times come from a coarse clock, which may be a tick behind.
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let started = started.saturating_sub(Duration::from_millis(20));
+        let started = started.saturating_sub(FILE_TIME_LAG);
         shim.shared().started_ns.store(started.as_nanos() as i64, Relaxed);
         Ok(shim)
     }

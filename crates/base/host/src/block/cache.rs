@@ -73,5 +73,7 @@ impl Lever {
 pub fn is_disk_failure(error: &io::Error) -> bool {
     let is_space =
         matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-    crate::file::is_write_failure(error) && !is_space
+    // No remount succeeds while a lever is open, so this is a file system that has given up.
+    let is_aborted = error.kind() == io::ErrorKind::ReadOnlyFilesystem;
+    is_aborted || (crate::file::is_write_failure(error) && !is_space)
 }

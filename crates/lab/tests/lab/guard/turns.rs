@@ -41,10 +41,10 @@ fn eight_runs_have_one_window_between_them() {
         runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
         most
     };
-    let apart = window_max("abcdefgh");
     let guard = Guard::pacing(&disk, "");
     let together = window_max("ijklmnop");
-    assert!(together < apart.scale(0.75), "{together} and {apart}\n{}", guard.log());
+    // Each has a window of 400 KiB.
+    assert!(together < Bytes::kib(1600), "{together}\n{}", guard.log());
     kit.assert_copied(&disk.path().join("p"));
 }
 

@@ -81,8 +81,6 @@ fn strangers_files_in_a_watched_folder_are_left_alone() {
     let (kit, disk) = (Kit::new(Bytes::mib(2)), flat(400));
     let (work, report) = (disk.path().join("work"), kit.path("report"));
     fs::create_dir(&work).unwrap();
-    // Or the folder could pass for one that the job has made.
-    std::thread::sleep(Duration::from_millis(50));
     let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
         until [ -e done ]; do echo >>log; head -c 4096 $SOURCE >&3; sleep 0.02; done'";
     let mut job = kit.run(&["--report", report.to_str().unwrap()], &work, script).spawn().unwrap();
@@ -114,7 +112,6 @@ fn a_strangers_lease_in_a_new_folder_is_not_broken() {
     let script = "busybox sh -ec 'exec 3>first; cat $SOURCE >&3; sleep 0.3; : >started; \
         until [ -e done ]; do head -c 4096 $SOURCE >&3; sleep 0.02; done'";
     fs::create_dir(disk.path().join("work")).unwrap();
-    std::thread::sleep(Duration::from_millis(50));
     let mut job = kit.run(&[], &disk.path().join("work"), script).spawn().unwrap();
     wait_for("the job", || disk.path().join("work/started").exists());
     let stranger = "import fcntl, os, time; os.mkdir('new'); file = open('new/file', 'wb', 0); \

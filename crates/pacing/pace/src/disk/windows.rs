@@ -40,7 +40,8 @@ impl DiskDriver<'_> {
         }
         let flushed = self.flusher.wait(sent);
         let mut written = self.retire(flushed);
-        if flushes && self.has_cache {
+        // A flush can commit the journal, and on a failing disk that makes the file system read-only.
+        if flushes && self.has_cache && written.amount != Amount::Failed {
             self.flush_cache(first, &mut written);
         }
         self.observe(self.backlog());

@@ -140,7 +140,9 @@ impl<'a> Driver<'a> {
             awaited.append(&mut self.sent);
         }
         let mut all = self.count_written();
-        let last = awaited.last().filter(|_| window.flushes && self.has_cache);
+        // A flush can commit the journal, and on a failing disk that makes the file system read-only.
+        let flushes = window.flushes && self.has_cache && !has_failed(&awaited);
+        let last = awaited.last().filter(|_| flushes);
         let flush = last.and_then(|piece| self.flush_cache(piece));
         let time = began.elapsed();
         if flush.is_some() {
