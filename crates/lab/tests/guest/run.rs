@@ -65,7 +65,8 @@ fn a_copy_larger_than_its_cgroup_stays_well_under_the_limit() {
 fn a_disk_that_disappears_is_reported() {
     let cases = ["vfat", "ext4", "raw", "waiting", "offline", "finished"];
     let raw = "unstall: /dev/sd";
-    let paths = ["/mnt/vfat/copy", "/mnt/ext4/copy", raw, raw, raw];
+    // ext4 shuts down when its disk goes. If that falls between two windows, no file has an error.
+    let paths = ["/mnt/vfat/copy", "/mnt/ext4", raw, raw, raw];
     for boot in on_both_kernels("unplug.sh", &cases, |guest| guest) {
         assert_eq!(boot.outcome.figure("finished_status").unwrap(), 0);
         assert_eq!(boot.note("finished"), None);
