@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
 
@@ -24,7 +25,8 @@ pub struct Lever {
     pub device: DeviceNumber,
     file: File,
     kind: u32,
-    is_new: bool,
+    /// What a pull takes with nothing in the cache, once it has been pulled.
+    own_time: Option<Duration>,
 }
 
 impl Lever {
@@ -44,22 +46,35 @@ impl Lever {
             _ => OFlags::TMPFILE | OFlags::WRONLY | OFlags::EXCL | OFlags::CLOEXEC,
         };
         let file = rustix::fs::openat(&place, ".", flags, Mode::RUSR | Mode::WUSR)?.into();
-        Ok(Self { device, file, kind, is_new: true })
+        Ok(Self { device, file, kind, own_time: None })
     }
 
     /// Whether the next pull may write something too, such as the making of its own file.
     pub fn writes(&self) -> bool {
-        self.is_new || matches!(self.kind, BTRFS | VFAT | EXFAT)
+        self.own_time.is_none() || matches!(self.kind, BTRFS | VFAT | EXFAT)
     }
 
-    /// Returns once all that the disk has acknowledged is on its medium.
-    pub fn pull(&mut self) -> io::Result<()> {
-        self.is_new = false;
+    /// Returns once all that the disk has acknowledged is on its medium, with the time that took
+    /// beyond the lever's own work.
+    pub fn pull(&mut self) -> io::Result<Duration> {
+        let time = self.timed()?;
+        let own = match self.own_time {
+            Some(own) => own,
+            // btrfs commits its log for each pull, which would pass for a cache that needs flushing.
+            None if self.kind == BTRFS => self.timed()?.min(self.timed()?),
+            None => Duration::ZERO,
+        };
+        self.own_time = Some(own);
+        Ok(time.saturating_sub(own))
+    }
+
+    fn timed(&self) -> io::Result<Duration> {
+        let began = Instant::now();
         // btrfs does nothing for a clean file. A lack of room for this byte is no fault of the disk.
         if self.kind == BTRFS && self.file.write_at(&[0], 0).is_err() {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        self.file.sync_data()
+        self.file.sync_data().map(|()| began.elapsed())
     }
 
     /// Writes everything on the file system. Whoever opens a file later is not told of an error.

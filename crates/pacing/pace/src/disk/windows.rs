@@ -134,7 +134,7 @@ impl DiskDriver<'_> {
         let Some(mut lever) = self.take_lever(id) else { return };
         let (began, writes) = (Instant::now(), lever.writes());
         match lever.pull() {
-            Ok(()) => written.flush = Some(began.elapsed()),
+            Ok(time) => written.flush = Some(time),
             Err(error) if is_disk_failure(&error) => self.files.failed(id, error),
             Err(_) => {}
         }

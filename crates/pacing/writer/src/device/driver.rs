@@ -63,7 +63,7 @@ impl<'a> Driver<'a> {
     /// Flushes the disk's cache after `piece`, and says how long that took.
     fn flush_cache(&mut self, piece: &Piece) -> Option<Duration> {
         let mut lever = lock(piece.handle.lever(&mut self.lever)?);
-        let (began, writes) = (Instant::now(), lever.writes());
+        let writes = lever.writes();
         let result = lever.pull();
         if writes {
             self.count_written();
@@ -71,7 +71,7 @@ impl<'a> Driver<'a> {
         if let Some(error) = result.as_ref().err().filter(|error| cache::is_disk_failure(error)) {
             piece.handle.fail(error);
         }
-        result.ok().map(|()| began.elapsed())
+        result.ok()
     }
 
     /// Works until there has been nothing to write for a while.
