@@ -20,7 +20,7 @@ const SIZE_AMPLE: Bytes = Bytes::mib(4);
 /// A window is halved after this much work in which the device has kept up with its writer.
 const EASE: Duration = Duration::from_millis(200);
 /// Longer windows are themselves the stall, whatever throughput they buy.
-const TIME_MAX: Duration = Duration::from_millis(120);
+const TIME_MAX: Duration = Duration::from_millis(150);
 /// Doubling a window that loses the share f of throughput gains 2/(2-f). This is f = 13%.
 const GAIN: f64 = 1.07;
 /// No neighbour explains even windows below this share of the undisturbed speed.

@@ -26,8 +26,9 @@ table_remedies() {
 
 table_disks() {
     {
-        thrice --job cp --disk flat,seeking,cloud,cached,hard,burst,fast
-        thrice --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
+        thrice --job cp --disk flat,seeking,cached,hard
+        paced --job cp --disk cloud,burst,fast
+        paced --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
     } | merge | pick Disk "$TOTAL" Backlog "$P99" 'p99=p99, paced' 'p99, times lower=Times lower' \
         "CPU=unstall's CPU" Resident
 }
@@ -38,12 +39,8 @@ table_own_disk() {
 }
 
 table_latency() {
-    local latency
-    for latency in 3ms 7ms; do
-        lab peers --disk flat --job cp --size 240M --arm stock,unstall --runs "$RUNS" \
-            --unstall-args "--latency $latency" | pick Arm '× stock=Total, × stock' p99 |
-            grep -v '^| stock' | label Window $latency
-    done | merge
+    lab peers --disk flat --job cp --size 240M --arm stock,unstall --runs "$RUNS" \
+        --unstall-args "--latency 3ms" | pick Arm "× stock=$TOTAL" p99
 }
 
 table_overhead() { lab peers --overhead | tables; }

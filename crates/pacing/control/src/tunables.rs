@@ -69,7 +69,7 @@ pub const SYNCED_WINDOWS: f64 = 2.0;
 /// A larger one goes out file by file, as a sync would send all of it at once.
 pub const SYNCED_WINDOWS_MAX: f64 = 4.0;
 /// A sync may last this many windows. It is a chain of steps, and others get in between them.
-pub const SYNCED_STRETCH: u64 = 4;
+pub const SYNCED_STRETCH: u64 = 3;
 
 // Writers who did not ask.
 
