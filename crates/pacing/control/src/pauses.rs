@@ -42,15 +42,11 @@ impl Pauses {
 
     /// How often to look at the queue, and how many quiet looks end a pause.
     fn polling(&self) -> (Duration, u32) {
-        match self.is_sharing() {
-            true => {
-                (SHARE_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)), SHARE_QUIET_POLLS)
-            }
-            false => (
-                COURTESY_POLL.max(self.paused.mul_f64(SHARE_POLL_PAUSED_SHARE)),
-                COURTESY_QUIET_POLLS,
-            ),
-        }
+        let (least, quiet_polls) = match self.is_sharing() {
+            true => (SHARE_POLL, SHARE_QUIET_POLLS),
+            false => (COURTESY_POLL, COURTESY_QUIET_POLLS),
+        };
+        (least.max(self.paused.mul_f64(POLL_PAUSED_SHARE)), quiet_polls)
     }
 
     /// Notes a window that took `busy`. One that `is_spare` could have waited, so it comes after

@@ -133,7 +133,7 @@ pub const SHARE_SAVED_WINDOWS: f64 = 2.0;
 /// How often to look at the queue under a share, whose pauses are long.
 pub const SHARE_POLL: Duration = Duration::from_millis(1);
 /// A long pause is looked at less often: each time that it has grown by this share.
-pub const SHARE_POLL_PAUSED_SHARE: f64 = 0.125;
+pub const POLL_PAUSED_SHARE: f64 = 0.125;
 /// A neighbour who is met in this many windows in a row is busy. Any other is done after one chain
 /// of requests, and waiting for more would only leave the device idle.
 pub const BUSY_STREAK_WINDOWS: u32 = 3;

@@ -319,7 +319,7 @@ impl<'a> Driver<'a> {
             Phase::Pausing(until) if now >= until => {
                 let (before, counters) = (self.counters.0, self.read_counters());
                 self.observe(Observation::Queue {
-                    is_quiet: counters.in_flight == 0 && counters == before,
+                    is_quiet: counters.is_quiet_since(Some(before)),
                 });
             }
             Phase::Resting(until) if now >= until => {}

@@ -169,7 +169,7 @@ impl Queue {
             }
             if now >= disk.1 + IDLE_PATIENCE {
                 let before = std::mem::replace(&mut disk, (counters(), now)).0;
-                if before == disk.0 && before.is_some_and(|it| it.in_flight == 0) {
+                if disk.0.is_some_and(|it| it.is_quiet_since(before)) {
                     self.floor = ticket;
                 }
             }

@@ -35,9 +35,8 @@ impl Lever {
     pub fn new(folder: &Path, device: DeviceNumber) -> io::Result<Self> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let place = File::from(rustix::fs::open(folder, flags | OFlags::PATH, Mode::empty())?);
-        let number = place.metadata()?.dev();
-        let found = (rustix::fs::major(number), rustix::fs::minor(number));
-        if device.is_block() && found != (device.major, device.minor) {
+        let found = DeviceNumber::from_raw(place.metadata()?.dev());
+        if device.is_block() && found != device {
             return Err(io::ErrorKind::NotFound.into());
         }
         let kind = rustix::fs::fstatfs(&place)?.f_type as u32;

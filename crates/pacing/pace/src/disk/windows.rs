@@ -176,7 +176,7 @@ impl DiskDriver<'_> {
         self.files.close(self.space == Space::Ample);
         sleep(length);
         let last = mem::replace(&mut self.counters, self.flusher.counters());
-        let is_quiet = self.counters.is_none_or(|now| now.in_flight == 0 && Some(now) == last);
+        let is_quiet = self.counters.is_none_or(|now| now.is_quiet_since(last));
         self.observe(Observation::Queue { is_quiet });
         self.is_measured = self.context.stage().is_none();
     }

@@ -110,7 +110,7 @@ impl<'a> Driver<'a> {
                     drop(state);
                     thread::sleep(length);
                     let (last, now) = (self.counters, self.read_counters());
-                    let is_quiet = now.is_none_or(|it| it.in_flight == 0 && now == last);
+                    let is_quiet = now.is_none_or(|it| it.is_quiet_since(last));
                     self.device.state().observe(Observation::Queue { is_quiet });
                 }
             }
