@@ -8,14 +8,13 @@ use rustix::process::{Signal, kill_process};
 use unstall_core::Bytes;
 use unstall_lab::{Disk, Fs, Model};
 
-use super::support::{Guard, TIGHT, many_files_steadily, shell, written_during};
+use super::support::{Guard, LITTLE, TIGHT, many_files_steadily, shell, written_during};
 use crate::run::support::{Kit, as_nobody, flat, succeed};
 use crate::tuning::Tuning;
 
 const SIZE: Bytes = Bytes::mib(64);
-/// A writer that is held ends only when the disk has most of its data.
+/// A steady writer that is held ends only when the disk has most of its data.
 const MOST: Bytes = Bytes::mib(48);
-const LITTLE: Bytes = Bytes::mib(16);
 const DD: &str = "dd if=$SOURCE of=$DISK/copy bs=64K status=none";
 const SENDFILE: &str =
     "python3 -c 'import shutil, sys; shutil.copyfile(*sys.argv[1:])' $SOURCE $DISK/copy";
@@ -29,9 +28,9 @@ fn the_first_flood_is_held_on_each_file_system_and_no_setting_changes() {
     for fs in [Fs::Ext4, Fs::Xfs, Fs::Btrfs, Fs::Overlay] {
         let disk = Disk::builder(Model::flat()).fs(fs).start().unwrap();
         let guard = Guard::pacing(&disk, TIGHT);
-        for script in [SENDFILE, &many_files_steadily()] {
+        for (script, least) in [(SENDFILE, LITTLE), (&many_files_steadily(), MOST)] {
             let written = written_during(&kit, &disk, script);
-            assert!(written > MOST, "{fs:?}, {script}: {written}\n{}", guard.log());
+            assert!(written > least, "{fs:?}, {script}: {written}\n{}", guard.log());
         }
         kit.assert_copied(&disk.path().join("copy"));
         succeed(&mut shell(&kit, &disk, "cat $DISK/parts/* | cmp - $SOURCE"));
@@ -46,7 +45,7 @@ fn files_made_in_the_top_folder_of_btrfs_are_held() {
     let (kit, disk) = (Kit::new(SIZE), Disk::builder(Model::flat()).fs(Fs::Btrfs).start().unwrap());
     let guard = Guard::pacing(&disk, &format!("{TIGHT}cap = false"));
     let written = written_during(&kit, &disk, &many_files_steadily().replace("/parts", ""));
-    assert!(written > MOST, "{written}\n{}", guard.log());
+    assert!(written > MOST, "{written}\n{}{}", guard.log(), guard.status());
     guard.until("its end", || guard.held_flood()["state"] != "ongoing");
     let flood = guard.held_flood();
     assert!(flood["paced_bytes"].as_u64() > Some(MOST.0), "{flood}");
@@ -89,11 +88,7 @@ fn the_configuration_says_who_is_paced_and_a_dry_run_holds_nobody() {
         let disk = flat(40);
         let guard = Guard::pacing(&disk, &format!("{TIGHT}cap = false\n{config}"));
         let written = written_during(&kit, &disk, &format!("{DD}; true"));
-        assert!(
-            if is_paced { written > MOST } else { written < LITTLE },
-            "{config}: {written}\n{}",
-            guard.log()
-        );
+        assert_eq!(written > LITTLE, is_paced, "{config}: {written}\n{}", guard.log());
         disk.set_model(None).unwrap();
     }
     let (disk, state) = (flat(40), tempfile::tempdir().unwrap());

@@ -19,6 +19,9 @@ use crate::run::support::{Kit, succeed};
 
 /// A short backlog, so that a small flood is held without a neighbour.
 pub const TIGHT: &str = "backlog = '100ms'\n";
+/// A writer at the speed of memory ends before the disk has this much, unless it is held. How much
+/// more depends on the scheduler: the writer gets in 20 MiB if the last hold comes 10 ms late.
+pub const LITTLE: Bytes = Bytes::mib(16);
 
 /// Copies `$SOURCE` into files of 128 KiB in `$DISK/parts`, from a working folder elsewhere.
 pub const MANY_FILES: &str = "mkdir -p $DISK/parts; python3 -c 'import sys

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Model};
 
-use super::support::{Guard, TIGHT, written_during};
+use super::support::{Guard, LITTLE, TIGHT, written_during};
 use crate::run::support::{Kit, as_nobody, flat};
 
 fn start_run(kit: &Kit, disk: &Disk, name: &str) -> Child {
@@ -62,7 +62,7 @@ fn clients_that_keep_their_turns_stop_no_flood_from_being_paced() {
     };
     let _clients = [&b"w"[..], b"w", b"", b"nonsense"].map(connect);
     let written = written_during(&kit, &disk, "cp $SOURCE $DISK/copy");
-    assert!(written > Bytes::mib(48), "{written}\n{}", guard.log());
+    assert!(written > LITTLE, "{written}\n{}", guard.log());
 }
 
 #[test]
