@@ -155,9 +155,7 @@ impl Counters {
     pub fn is_quiet_since(self, then: Option<Self>) -> bool {
         self.in_flight == 0 && Some(self) == then
     }
-}
 
-impl Counters {
     /// From the columns of a `stat` file, or those after the name in /proc/diskstats.
     pub fn parse<'a>(columns: impl Iterator<Item = &'a str>) -> Option<Self> {
         let DiskStats { reads, writes, written, in_flight, .. } = DiskStats::parse(columns);

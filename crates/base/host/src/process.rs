@@ -191,14 +191,41 @@ impl Descriptor {
 
     /// Its state, or `None` if it has been closed.
     pub fn state(self, root: &Root) -> Option<DescriptorState> {
-        let text = root.text(format!("proc/{}/fdinfo/{}", self.pid, self.fd)).ok()?;
-        let flags = i32::from_str_radix(&field::<String>(&text, "flags")?, 8).ok()?;
+        let info = self.info(root)?;
         Some(DescriptorState {
-            position: field(&text, "pos")?,
-            direct: flags & libc::O_DIRECT != 0,
-            leased: text.contains(" LEASE "),
-            locked: text.contains("\nlock:"),
+            position: info.position()?,
+            direct: info.flags()? & libc::O_DIRECT != 0,
+            leased: info.0.contains(" LEASE "),
+            locked: info.0.contains("\nlock:"),
         })
+    }
+
+    /// Its file in fdinfo, or `None` if it has been closed.
+    #[doc(hidden)]
+    pub fn info(self, root: &Root) -> Option<DescriptorInfo> {
+        root.text(format!("proc/{}/fdinfo/{}", self.pid, self.fd)).ok().map(DescriptorInfo)
+    }
+}
+
+/// What fdinfo says of an open file.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct DescriptorInfo(String);
+
+impl DescriptorInfo {
+    /// The file offset.
+    pub fn position(&self) -> Option<u64> {
+        field(&self.0, "pos")
+    }
+
+    /// Those of `open`.
+    pub fn flags(&self) -> Option<i32> {
+        i32::from_str_radix(&field::<String>(&self.0, "flags")?, 8).ok()
+    }
+
+    /// The id of the mount that it was opened through.
+    pub fn mount(&self) -> Option<u64> {
+        field(&self.0, "mnt_id")
     }
 }
 

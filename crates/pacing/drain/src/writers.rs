@@ -118,9 +118,7 @@ impl Scan {
 fn open_files(root: &Root, pid: u32) -> Vec<OpenFile> {
     let open = Descriptor::writable(root, pid).into_iter().filter_map(|descriptor| {
         let status = Status::at(&descriptor.link(root))?;
-        let info = root.text(format!("proc/{pid}/fdinfo/{}", descriptor.fd)).unwrap_or_default();
-        let mount = info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok());
-        Some(OpenFile { status, mount })
+        Some(OpenFile { status, mount: descriptor.info(root).and_then(|info| info.mount()) })
     });
     // Any other mapped path could lead into a dead mount.
     let mapped = process::mapped_for_writing(root, pid).into_iter();

@@ -120,7 +120,7 @@ impl<'a> Driver<'a> {
         let exemptions =
             Exemptions { assignment: assignment.clone(), own: services.own, pacers: Vec::new() };
         let no_hold = services.keeper.obstacle();
-        let flusher = Flusher::of(&root, &assignment.disks).transpose();
+        let flusher = Flusher::of(&root, &assignment.disks);
         let flusher = flusher.map_err(|error| format!("cannot start a thread: {error}"))?;
         Ok(Self {
             mailbox,

@@ -28,12 +28,15 @@ pub struct Flusher {
 
 impl Flusher {
     /// `None` if none of the disks called `names` has such a cache.
-    pub fn of(root: &Root, names: &[String]) -> Option<io::Result<Self>> {
+    pub fn of(root: &Root, names: &[String]) -> io::Result<Option<Self>> {
         let has_cache =
             |name: &&String| Disk::named(root, name).is_some_and(|it| it.has_volatile_cache());
         let nodes =
             names.iter().filter(has_cache).map(|it| root.join("dev").join(it.replace('!', "/")));
-        let nodes = Some(nodes.collect::<Vec<_>>()).filter(|nodes| !nodes.is_empty())?;
+        let nodes = Vec::from_iter(nodes);
+        if nodes.is_empty() {
+            return Ok(None);
+        }
         let ((orders, ordered), (done, results)) = (mpsc::sync_channel(1), mpsc::channel());
         let work = move || {
             let mut ring = None;
@@ -47,12 +50,8 @@ impl Flusher {
                 }
             }
         };
-        Some(
-            thread::Builder::new()
-                .name("flusher".into())
-                .spawn(work)
-                .map(|_| Self { orders, results }),
-        )
+        thread::Builder::new().name("flusher".into()).spawn(work)?;
+        Ok(Some(Self { orders, results }))
     }
 
     /// False if that could not be done.

@@ -123,8 +123,7 @@ impl<'a> Readers<'a> {
         if self.context.is_leased(id) {
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        let reader = Descriptor { pid: stream.pid.load(SeqCst), fd: stream.fd.load(SeqCst) };
-        let file = file::reopen(&reader.link(&self.context.root), id)?;
+        let file = file::reopen(&descriptor_of(stream).link(&self.context.root), id)?;
         fcntl_setfl(&file, fcntl_getfl(&file)? - OFlags::DIRECT)?;
         fadvise(&file, 0, None, Advice::Random)?;
         Ok(file)
@@ -178,6 +177,10 @@ impl Drop for Readers<'_> {
     fn drop(&mut self) {
         self.let_go();
     }
+}
+
+pub fn descriptor_of(stream: &Stream) -> Descriptor {
+    Descriptor { pid: stream.pid.load(SeqCst), fd: stream.fd.load(SeqCst) }
 }
 
 pub fn device_of(stream: &Stream) -> DeviceNumber {

@@ -235,8 +235,7 @@ impl Routes {
 
     fn route_reader(&mut self, context: &Arc<Context>, stream: &Stream) {
         let (device, streams) = (readers::device_of(stream), &context.shared().streams);
-        let reader = Descriptor { pid: stream.pid.load(SeqCst), fd: stream.fd.load(SeqCst) };
-        let path = || reader.path(&context.root).unwrap_or_default();
+        let path = || readers::descriptor_of(stream).path(&context.root).unwrap_or_default();
         // A driver may have let go of the device just as the stream was claimed.
         let is_wanted = !self.is_closed && !streams.is_let_go(stream.device());
         let route = is_wanted.then(|| self.find(context, device, path)).flatten();

@@ -21,6 +21,11 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::SharedMemory;
 
+unsafe extern "C" {
+    fn fileno(stream: *mut core::ffi::c_void) -> i32;
+    fn __errno_location() -> *mut i32;
+}
+
 /// Null until the shim has started, and again once the process sandboxes itself.
 static SHARED: AtomicPtr<SharedMemory> = AtomicPtr::new(core::ptr::null_mut());
 

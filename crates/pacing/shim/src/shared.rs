@@ -114,7 +114,7 @@ impl Gate {
     /// The major and minor number that it belongs to.
     pub fn device(&self) -> (u32, u32) {
         let device = self.device.load(SeqCst);
-        ((device >> 32) as u32, device as u32)
+        sys::unpack_device(device)
     }
 
     pub(crate) fn is_for(&self, file: &sys::Status) -> bool {
@@ -201,10 +201,10 @@ impl SharedMemory {
 
     /// Notes which driver opens the files of a device, before it does. For one thread at a time.
     #[doc(hidden)]
-    pub fn add_route(&self, (major, minor): (u32, u32), driver: u32) {
+    pub fn add_route(&self, device: (u32, u32), driver: u32) {
         if let Some(route) = self.routes.iter().find(|route| route.device.load(SeqCst) == 0) {
             route.driver.store(driver, SeqCst);
-            route.device.store(u64::from(major) << 32 | u64::from(minor), SeqCst);
+            route.device.store(sys::pack_device(device), SeqCst);
         }
     }
 
@@ -294,7 +294,7 @@ impl SharedMemory {
             let renamed = slot.renamed.load(Relaxed) != 0;
             each(Notice {
                 kind: if renamed { NoticeKind::Renamed } else { NoticeKind::Writing },
-                device: ((device >> 32) as u32, device as u32),
+                device: sys::unpack_device(device),
                 inode: slot.inode.load(Relaxed),
                 pid: slot.pid.load(Relaxed),
                 fd: slot.fd.load(Relaxed),

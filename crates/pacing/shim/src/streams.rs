@@ -6,6 +6,8 @@
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::sys;
+
 const STREAMS: usize = 64;
 const DEVICES: usize = 64;
 
@@ -49,8 +51,7 @@ pub struct Stream {
 impl Stream {
     /// The major and minor number of its file system.
     pub fn device(&self) -> (u32, u32) {
-        let device = self.device.load(SeqCst);
-        ((device >> 32) as u32, device as u32)
+        sys::unpack_device(self.device.load(SeqCst))
     }
 
     /// Leaves the reader to itself.
@@ -72,19 +73,19 @@ impl Streams {
     }
 
     /// Leaves the reads of a device to the kernel, for good.
-    pub fn let_go(&self, (major, minor): (u32, u32)) {
-        let device = u64::from(major) << 32 | u64::from(minor);
+    pub fn let_go(&self, number: (u32, u32)) {
+        let device = sys::pack_device(number);
         let take = |place: &AtomicU64| {
             place.compare_exchange(0, device, SeqCst, SeqCst).err().is_none_or(|it| it == device)
         };
         // With no room left, each stream there is freed as it comes.
         self.let_go.iter().any(take);
-        self.open().filter(|(_, it)| it.device() == (major, minor)).for_each(|(_, it)| it.free());
+        self.open().filter(|(_, it)| it.device() == number).for_each(|(_, it)| it.free());
     }
 
     /// Whether they have been.
-    pub fn is_let_go(&self, (major, minor): (u32, u32)) -> bool {
-        self.has_let_go(u64::from(major) << 32 | u64::from(minor))
+    pub fn is_let_go(&self, number: (u32, u32)) -> bool {
+        self.has_let_go(sys::pack_device(number))
     }
 
     pub(crate) fn has_let_go(&self, device: u64) -> bool {

@@ -137,7 +137,7 @@ impl Status {
             mode: raw.mode,
             inode: raw.inode,
             size: raw.size,
-            destination: u64::from(major) << 32 | u64::from(minor),
+            destination: pack_device((major, minor)),
             born: (raw.mask & STATX_BTIME != 0).then_some(born),
         })
     }
@@ -286,4 +286,13 @@ pub fn now_ms() -> i64 {
     // SAFETY: `time` has the layout of a timespec.
     unsafe { call(CLOCK_GETTIME, [CLOCK_MONOTONIC, time.as_mut_ptr() as usize]) };
     time[0].wrapping_mul(1000).wrapping_add(time[1] / 1_000_000)
+}
+
+/// A device's major and minor number in one word, as the shared memory keeps them.
+pub fn pack_device((major, minor): (u32, u32)) -> u64 {
+    u64::from(major) << 32 | u64::from(minor)
+}
+
+pub fn unpack_device(device: u64) -> (u32, u32) {
+    ((device >> 32) as u32, device as u32)
 }

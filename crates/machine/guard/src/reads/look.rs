@@ -106,21 +106,17 @@ struct Input {
 impl Input {
     fn of(root: &Root, descriptor: Descriptor, mounts: &Mounts) -> Option<Self> {
         let Status { id, size, .. } = Status::at(&descriptor.link(root))?;
-        let info = root.text(format!("proc/{}/fdinfo/{}", descriptor.pid, descriptor.fd)).ok()?;
-        let number = |key: &str, radix| {
-            let value = info.lines().find_map(|line| line.strip_prefix(key))?;
-            u64::from_str_radix(value.trim(), radix).ok()
-        };
-        let flags = OFlags::from_bits_retain(number("flags:", 8)?.try_into().ok()?);
+        let info = descriptor.info(root)?;
+        let flags = OFlags::from_bits_retain(info.flags()?.try_into().ok()?);
         if flags.intersects(OFlags::WRONLY | OFlags::PATH) {
             return None;
         }
-        let disk = match mounts.by_id(number("mnt_id:", 10)?) {
+        let disk = match mounts.by_id(info.mount()?) {
             _ if size.is_none() => Disk::numbered(root, id.device),
             Some(mount) if mount.is_memory() => return None,
             Some(mount) => resolve::disk(root, mount),
             None => Disk::numbered(root, id.device),
         };
-        Some(Self { id, offset: Bytes(number("pos:", 10)?), disk })
+        Some(Self { id, offset: Bytes(info.position()?), disk })
     }
 }

@@ -8,7 +8,7 @@ use super::original::Original;
 use super::stdio::{STDOUT, descriptor, print, put};
 use super::streaming::{self, Offset};
 use super::transfer::{self, Call};
-use super::{fall_silent, hold, reading, shell};
+use super::{__errno_location, fall_silent, fileno, hold, reading, shell};
 use crate::sys::AT_FDCWD;
 
 type Path = *const c_char;
@@ -22,11 +22,9 @@ const PR_SET_SECCOMP: c_int = 22;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
 
 unsafe extern "C" {
-    fn fileno(stream: Any) -> c_int;
     fn strlen(text: Path) -> usize;
     fn __fpending(stream: Any) -> usize;
     fn __fwriting(stream: Any) -> c_int;
-    fn __errno_location() -> *mut c_int;
 }
 
 /// The symbol that a function is exported as.

@@ -1,10 +1,10 @@
 //! Holding a program that writes through stdio, whose own `write` never reaches the shim.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::descriptors::Descriptor;
-use super::{hold, shared};
+use super::{__errno_location, fileno, hold, shared};
 use crate::sys::{Status, cache};
 
 pub const STDOUT: i32 = 1;
@@ -12,11 +12,6 @@ pub const STDOUT: i32 = 1;
 const PRINTS_PER_LOOK: u64 = 16;
 /// The offset of a descriptor that is no file.
 const NO_FILE: u64 = u64::MAX;
-
-unsafe extern "C" {
-    fn fileno(stream: *mut c_void) -> c_int;
-    fn __errno_location() -> *mut c_int;
-}
 
 /// The descriptor under `stream`, or -1.
 ///

@@ -5,7 +5,7 @@
 //! end, whose size bounds it already.
 
 use super::streaming::{self, Offset};
-use super::{hold, reading, shared};
+use super::{__errno_location, hold, reading, shared};
 use crate::sys::Status;
 use crate::sys::file_system::{self, Kind};
 
@@ -14,10 +14,6 @@ const PIECE: usize = 256 << 10;
 const PIPE_MAX: usize = 1 << 20;
 /// The most that the kernel moves in one call.
 const CALL_MAX: usize = 0x7fff_f000;
-
-unsafe extern "C" {
-    fn __errno_location() -> *mut i32;
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Call {
