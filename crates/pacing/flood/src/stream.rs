@@ -258,6 +258,10 @@ impl Stream {
         }
         let look = Look { now, size, position, unheld, is_thorough };
         let added = self.conduct.look(look, counter(&file, self.is_counted));
+        if self.is_counted {
+            let in_flight = |range| file::cachestat(&*file, range).unwrap_or_default().writeback;
+            self.conduct.follow_sweep(now, in_flight);
+        }
         if was_held && since.is_none() {
             self.slips = if added > Bytes::ZERO { self.slips + 1 } else { 0 };
         }

@@ -106,7 +106,8 @@ impl Driver<'_> {
                 && stream.is_flood
                 && !stream.has_slipped()
                 && stream.conduct.verdict(now, speed, target) == Verdict::Hold
-                && self.is_over_limit(stream.job, stream.writer.group, is_held);
+                && (stream.conduct.is_swept_past(target)
+                    || self.is_over_limit(stream.job, stream.writer.group, is_held));
             if is_held && stream.has_slipped() {
                 self.note_slip(at);
             }

@@ -101,6 +101,9 @@ pub struct Conduct {
     sparse_windows: u32,
     /// The last two times that somebody else wrote the backlog out.
     syncs: [Option<Instant>; 2],
+    /// Where what they set off may still be on its way, and how much of it is.
+    swept_from: Option<u64>,
+    swept: Bytes,
     /// How fast it is dirtied while its writer runs free.
     pressure: Speed,
     /// The starts of the last two windows that have reached the disk.
@@ -114,6 +117,22 @@ impl Conduct {
 
     pub fn backlog(&self) -> Bytes {
         self.backlog
+    }
+
+    /// Whether what somebody else has sent, and the disk has not yet taken, brings it past `target`.
+    pub fn is_swept_past(&self, target: Bytes) -> bool {
+        self.swept > Bytes::ZERO && self.backlog + self.swept > target
+    }
+
+    /// Follows what somebody else has sent. `in_flight` gives a range's bytes under write-back.
+    /// The kernel's flusher, and btrfs when it wants room, do so while the writer runs on.
+    pub fn follow_sweep(&mut self, now: Instant, in_flight: impl Fn(Range<u64>) -> Bytes) {
+        let Some((from, size)) = self.swept_from.zip(self.size) else { return };
+        self.swept = in_flight(from.min(size)..size);
+        if self.swept == Bytes::ZERO {
+            let is_recent = self.syncs[1].is_some_and(|at| now < at + SYNC_MEMORY);
+            self.swept_from = is_recent.then_some(self.cursor);
+        }
     }
 
     /// Where the backlog starts and how large it is, if the file was closed with this `size`.
@@ -165,8 +184,8 @@ impl Conduct {
     /// On a disk of this `speed`, whose backlog should stay under `target`.
     pub fn verdict(&self, now: Instant, speed: Rate, target: Bytes) -> Verdict {
         // The kernel's flusher looks like a sync, so that excuse ends where the target does.
-        let is_synced =
-            self.syncs[0].is_some_and(|at| now < at + SYNC_MEMORY) && self.backlog < target;
+        let is_synced = self.syncs[0].is_some_and(|at| now < at + SYNC_MEMORY)
+            && self.backlog + self.swept < target;
         let is_rewritten = self.sent + self.backlog > self.size_max.scale(1.05) + Bytes(FOLIO_MAX);
         if self.is_store() {
             Verdict::Store
@@ -203,7 +222,9 @@ impl Conduct {
         let filling = if self.has_blank_end { FILLING_BLANK } else { FILLING };
         self.is_being_filled |=
             self.is_new && is_sure && self.backlog >= filling.min(Bytes(look.size / 2));
-        if let Some(unheld) = look.unheld.filter(|time| !time.is_zero()) {
+        // During a sweep, data leaves the count before it has been seen.
+        let is_whole = self.swept <= self.backlog.max(Bytes(FOLIO_MAX));
+        if let Some(unheld) = look.unheld.filter(|time| !time.is_zero() && is_whole) {
             self.pressure.record(added, unheld);
         }
         added
@@ -233,7 +254,10 @@ impl Conduct {
                     [self.cursor, behind(look.size)].into_iter().filter(|_| total > Bytes::ZERO);
                 match likely.chain(std::iter::once_with(first).flatten()).find(is_run) {
                     Some(start) => self.cursor = start,
-                    None if total > Bytes(FOLIO_MAX) => self.layout = Layout::Scattered,
+                    // A flush that runs through the count leaves no run to be found either.
+                    None if total > Bytes(FOLIO_MAX) && count(0..look.size) >= total => {
+                        self.layout = Layout::Scattered;
+                    }
                     None => {}
                 }
             }
@@ -272,6 +296,7 @@ impl Conduct {
     /// Notes that the backlog has gone without a window.
     pub fn synced(&mut self, now: Instant) {
         self.syncs = [self.syncs[1], Some(now)];
+        self.swept_from.get_or_insert(self.cursor);
         if self.syncs[0].is_some() {
             (self.is_new, self.is_being_filled) = (false, false);
         }

@@ -159,3 +159,32 @@ fn a_file_whose_size_was_set_first_is_held_early_unless_it_turns_out_to_be_synce
     });
     assert_eq!(verdicts, [Verdict::Hold, Verdict::Hold, Verdict::Store]);
 }
+
+#[test]
+fn a_flush_in_the_middle_of_a_count_does_not_make_a_stream_a_store() {
+    let mut file = Model::new(0, true);
+    file.write(0..5 * MIB);
+    let (now, size, unheld) = (file.now, file.size, Some(Duration::from_millis(5)));
+    let dirty = std::cell::Cell::new(Bytes::mib(5));
+    let look = Look { now, size, position: None, unheld, is_thorough: true };
+    file.conduct.look(look, Some(|_| dirty.take()));
+    assert!(!file.conduct.is_store());
+}
+
+#[test]
+fn what_the_kernel_sends_of_a_stream_counts_until_the_disk_has_it() {
+    let (mut file, target) = (Model::new(0, true), Bytes::mib(40));
+    let mut in_flight = BTreeSet::new();
+    for step in 0..10 {
+        file.write(step * 5 * MIB..(step + 1) * 5 * MIB);
+        file.look(Some(5));
+        in_flight.append(&mut file.dirty);
+        file.look(Some(5));
+        file.conduct.follow_sweep(file.now, counter(&in_flight));
+        assert_eq!(file.conduct.is_swept_past(target), step >= 8, "{step}");
+    }
+    assert_eq!(file.look(Some(5)), Verdict::Hold);
+    file.conduct.follow_sweep(file.now, |_| Bytes::ZERO);
+    assert!(!file.conduct.is_swept_past(target));
+    assert_eq!(file.look(Some(5)), Verdict::Victim);
+}
