@@ -87,6 +87,8 @@ pub struct Conduct {
     is_read: bool,
     /// Whether nothing of its end was in memory when it was found.
     pub has_blank_end: bool,
+    /// Whether its writer only writes, and had its offset at the end when that was last read.
+    is_appending: bool,
     is_new: bool,
     is_being_filled: bool,
     /// Since the first look: how much longer it has become, and how much has been dirtied.
@@ -205,6 +207,9 @@ impl Conduct {
         if size_before > self.size {
             (self.cursor, self.backlog, self.written) = Default::default();
         }
+        if let Some((position, size)) = look.position.zip(size_before) {
+            self.is_appending = !self.is_read && position > 0 && position >= size;
+        }
         // An offset that has not moved leaves a guess nothing to go by.
         let is_sure = count.is_some() || look.position > Some(0);
         let before = match count {
@@ -254,6 +259,8 @@ impl Conduct {
                     [self.cursor, behind(look.size)].into_iter().filter(|_| total > Bytes::ZERO);
                 match likely.chain(std::iter::once_with(first).flatten()).find(is_run) {
                     Some(start) => self.cursor = start,
+                    // Those are pages that write-back has passed over, as that of btrfs does.
+                    None if self.is_appending => {}
                     // A flush that runs through the count leaves no run to be found either.
                     None if total > Bytes(FOLIO_MAX) && count(0..look.size) >= total => {
                         self.layout = Layout::Scattered;

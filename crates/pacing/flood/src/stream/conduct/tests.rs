@@ -188,3 +188,15 @@ fn what_the_kernel_sends_of_a_stream_counts_until_the_disk_has_it() {
     assert!(!file.conduct.is_swept_past(target));
     assert_eq!(file.look(Some(5)), Verdict::Victim);
 }
+
+#[test]
+fn pages_that_write_back_has_passed_over_do_not_make_a_stream_a_store() {
+    let mut file = Model::new(0, true);
+    file.write(0..20 * MIB);
+    file.look(Some(5));
+    file.drain();
+    file.write(MIB..3 * MIB);
+    file.write(20 * MIB..22 * MIB);
+    assert_eq!(file.look(Some(5)), Verdict::Hold);
+    assert_eq!(file.conduct.backlog(), Bytes::mib(2));
+}
