@@ -1,8 +1,8 @@
 #!/bin/bash
 # Copies the same data to each stack: stock, under both holds and, if its name ends in +, under the
 # kernel hold alone. Checks every paced copy as it lies on the disk. raid1 needs a second disk.
-# With ++, that hold is firm from the first window, and the writer runs only while the pacer sleeps.
-# This leaves out most of what depends on the speed of emulation.
+# With ++, that hold is firm from the first window, and the writer keeps to about 20 MiB/s. It runs
+# free between windows, so what a writer at full speed gets in depends on the speed of emulation.
 # Usage: stacks.sh MIB STACK[+|++]...
 # shellcheck source=crates/lab/guest/copy.sh
 . /lab/copy.sh
@@ -18,7 +18,9 @@ copy_when_seen() {
     exec </tmp/source >/mnt/disk/copy
     dd bs=64K count=48 status=none
     while (($(sectors_written vda) < before + 256)); do sleep 0.05; done
-    exec dd bs=64K status=none
+    [[ $1 == steady ]] || exec dd bs=64K status=none
+    exec python3 -IS -c 'import posix, time
+while posix.write(1, posix.read(0, 65536)): time.sleep(0.003)'
 }
 export -f copy_when_seen sectors_written
 
@@ -49,9 +51,10 @@ for argument; do
         rm /mnt/disk/copy
         sync
         # On one processor, a busy host cannot stop the pacer and leave the writer running.
-        how=(--)
-        [[ $argument != *++ ]] || how=(--backlog 100ms -- chrt --idle 0)
-        paced "${stack}_kernel" vda taskset -c 0 "${run[@]}" --no-shim "${how[@]}" bash -c copy_when_seen
+        how=(--) pace=full
+        [[ $argument != *++ ]] || how=(--backlog 100ms -- chrt --idle 0) pace=steady
+        paced "${stack}_kernel" vda taskset -c 0 "${run[@]}" --no-shim "${how[@]}" \
+            bash -c "copy_when_seen $pace"
         is_on_disk /mnt/disk/copy
     fi
     remove_stack "$stack"
