@@ -13,12 +13,12 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// An empty folder on a disk. The test is skipped where the build folder is itself in memory.
+/// An empty folder on a disk. Outside CI, the test is skipped where the build folder is in memory.
 macro_rules! disk_folder {
     () => {{
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        if let Err(reason) = unstall_bench::Target::open(folder.path()) {
-            return eprintln!("skipped: {reason}");
+        if !unstall_testing::can_run(unstall_bench::Target::open(folder.path())) {
+            return;
         }
         folder
     }};

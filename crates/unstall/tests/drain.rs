@@ -11,6 +11,7 @@ use rustix::fs::{CWD, FileType, Mode};
 use serde_json::Value;
 use tempfile::TempDir;
 use unstall_host::file::cachestat;
+use unstall_testing::can_run;
 
 const SIZE: u64 = 1 << 20;
 
@@ -53,7 +54,10 @@ fn only_the_regular_files_of_the_tree_are_evicted() {
     let cache = &report["cache"];
     assert_eq!((&cache["files"], &cache["skipped_unreadable"]), (&1.into(), &0.into()));
     assert_eq!(cached(&outside), before);
-    if cache["dropped"]["host_wide"] == false && report["devices"][0]["kind"] != "memory" {
+    if can_run(unstall_bench::Target::open(&tree))
+        && can_run(cachestat(File::open(&inside).unwrap(), 0..SIZE))
+    {
+        assert_eq!(cache["dropped"]["host_wide"], false);
         assert_eq!((&cache["dropped"]["bytes"], cached(&inside)), (&SIZE.into(), Some(0)));
     }
     assert_eq!(fs::read(inside).unwrap(), vec![7; SIZE as usize]);

@@ -156,8 +156,8 @@ mod tests {
     fn every_read_reaches_the_disk_with_or_without_direct_io() {
         // Beside the test binary, because the temporary folder may be in memory.
         let folder = tempfile::tempdir_in(env::current_exe().unwrap().parent().unwrap()).unwrap();
-        if let Err(reason) = crate::Target::open(folder.path()) {
-            return eprintln!("skipped: {reason}");
+        if !unstall_testing::can_run(crate::Target::open(folder.path())) {
+            return;
         }
         let mut reader = Resident::create(Neighbour::Read, folder.path()).unwrap();
         for cached in [false, true] {

@@ -4,9 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
-use unstall_shim::{IMAGE, accepts_shim};
 
-use crate::support::{alone, folder, quietly, run};
+use crate::support::{alone, folder, has_shim, quietly, run};
 
 /// How a child says whether it has the shim. This alone may differ under `run`.
 const WITH_SHIM: &str = "shim: yes";
@@ -19,10 +18,9 @@ pub struct Program {
 }
 
 impl Program {
-    /// Compiles `programs/NAME.c`, unless this system's programs do not take the shim.
+    /// Compiles `programs/NAME.c`, unless this platform has no shim.
     pub fn build(name: &str) -> Option<Self> {
-        if IMAGE.is_empty() || !accepts_shim(c"/bin/sh", None) {
-            eprintln!("skipped: this system's programs do not take the shim");
+        if !has_shim() {
             return None;
         }
         let folder = folder();

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use unstall_shim::{IMAGE, accepts_shim};
 
-use crate::support::{folder, quietly, shell};
+use crate::support::{folder, has_shim, quietly, shell};
 
 fn position(bytes: &[u8], part: &[u8]) -> Option<usize> {
     bytes.windows(part.len()).position(|window| window == part)
@@ -14,7 +14,10 @@ fn position(bytes: &[u8], part: &[u8]) -> Option<usize> {
 
 #[test]
 fn the_image_has_no_panic_path() {
-    assert!(IMAGE.is_empty() || position(IMAGE, b"dlsym\0").is_some(), "names cannot be read");
+    if !has_shim() {
+        return;
+    }
+    assert!(position(IMAGE, b"dlsym\0").is_some(), "names cannot be read");
     assert_eq!(position(IMAGE, b"abort\0"), None);
 }
 
@@ -24,15 +27,15 @@ fn it_is_loaded_at_every_depth_unless_declined() {
         let maps = quietly(&mut shell(options, "env sh -c 'cat /proc/self/maps'"));
         maps.contains("unstall-shim")
     };
-    assert_eq!(is_loaded(&[]), accepts_shim(c"/bin/sh", None) && !IMAGE.is_empty());
+    assert_eq!(is_loaded(&[]), has_shim());
     assert!(!is_loaded(&["--no-shim"]));
 }
 
 #[test]
 fn it_is_not_offered_to_static_setuid_or_foreign_programs() {
     const PT_INTERP: [u8; 4] = 3u32.to_le_bytes();
-    if !accepts_shim(c"/bin/sh", None) {
-        return eprintln!("skipped: this system's programs do not take the shim");
+    if !has_shim() {
+        return;
     }
     let folder = folder();
     let accepts = |name: &str, bytes: &[u8], mode| {

@@ -3,26 +3,30 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+use unstall_testing::can_run;
+pub use unstall_testing::{PATIENCE, wait_for};
 
 pub const UNSTALL: &str = env!("CARGO_BIN_EXE_unstall");
 /// The options that choose between both holds and the kernel hold alone.
 pub const HOLDS: [&[&str]; 2] = [&[], &["--no-shim"]];
 pub const MIB: usize = 1 << 20;
-/// Turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn folder() -> TempDir {
     TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
-/// Whether files in `folder` have a disk behind them. Says so if not.
+/// Whether files in `folder` have a disk behind them. In CI they must.
 pub fn is_on_disk(folder: &Path) -> bool {
-    let target = unstall_bench::Target::open(folder);
-    target.inspect_err(|reason| eprintln!("skipped: {reason}")).is_ok()
+    can_run(unstall_bench::Target::open(folder))
+}
+
+/// Whether the shim is written for this platform. In CI it must be.
+pub fn has_shim() -> bool {
+    let is_ported =
+        cfg!(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")));
+    can_run(is_ported.then_some(()).ok_or("the shim needs glibc on x86-64 or AArch64"))
 }
 
 /// `words` without unstall.
@@ -47,15 +51,6 @@ pub fn quietly(command: &mut Command) -> String {
     let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
     assert!(status.success() && stderr.is_empty(), "{command:?}: {status}\n{stderr}");
     stdout.into_owned()
-}
-
-#[track_caller]
-pub fn wait_for(what: &str, mut is_so: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !is_so() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        sleep(Duration::from_millis(2));
-    }
 }
 
 pub fn signal(pid: u32, signal: i32) {

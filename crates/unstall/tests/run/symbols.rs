@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use unstall_shim::{BOARD_VARIABLE, IMAGE, SharedMemory};
 
 use crate::compiled::Program;
-use crate::support::{alone, folder, quietly};
+use crate::support::{alone, folder, has_shim, quietly};
 
 /// For each name, the address of each version: `@OLD`, `@@DEFAULT`, or empty if it has none.
 type Functions = BTreeMap<String, BTreeMap<String, String>>;
@@ -45,8 +45,8 @@ pub fn wrapped() -> Functions {
 
 #[test]
 fn a_function_with_several_versions_is_wrapped_in_each() {
-    if IMAGE.is_empty() {
-        return eprintln!("skipped: there is no shim for this system");
+    if !has_shim() {
+        return;
     }
     let (wrapped, installed) = (wrapped(), installed());
     assert!(wrapped.contains_key("write"), "the symbols cannot be read");

@@ -28,7 +28,7 @@ fn reference(text: &str) -> Table {
 #[test]
 #[ignore = "needs the corpus"]
 fn counts_and_waits_agree_with_the_references_and_none_is_a_stall() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for name in [
         "2sessions-tcp-wsize32k-tcp-wsize512k",
         "eth-ipv4-tcp-nfsv3",

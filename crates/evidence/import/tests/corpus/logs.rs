@@ -8,7 +8,7 @@ use crate::{corpus, read};
 #[test]
 #[ignore = "needs the corpus"]
 fn every_checkpoint_is_found_and_none_is_a_stall() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for (name, expected) in [
         ("pgbadger-2014-stderr.log", 39),
         ("pgbadger-cloudnativepg.jsonl", 2),
@@ -31,7 +31,7 @@ fn every_checkpoint_is_found_and_none_is_a_stall() {
 #[test]
 #[ignore = "needs the corpus"]
 fn both_readings_of_the_background_writer_are_found() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let timeline = read(corpus.join("postgres/pgbench-tools-bgwriter.txt"));
     let readings = timeline.events.iter().map(|event| match &event.what {
         What::DatabaseCounters(all) => (all.timed, all.by_backends),
@@ -43,7 +43,7 @@ fn both_readings_of_the_background_writer_are_found() {
 #[test]
 #[ignore = "needs the corpus"]
 fn no_hung_task_is_blamed_on_write_back() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for (name, wait) in [
         ("hotsos-4.15-bcache.log", "for bcache"),
         ("hotsos-4.4-fanotify.log", "for a fanotify"),

@@ -1,12 +1,11 @@
 //! Real samples, read in place from `$UNSTALL_CORPUS` or `../shared/corpus` beside the repository.
-//! They are under other licences and not part of it, so without them these tests say so and pass.
+//! They are under other licences and not part of it. Without them these tests fail.
 #![allow(clippy::unwrap_used)]
 
 mod captures;
 mod logs;
 mod nfs;
 mod procps;
-
 mod sysstat;
 
 use std::path::{Path, PathBuf};
@@ -15,14 +14,11 @@ use unstall_import::Options;
 use unstall_timeline::Timeline;
 
 /// The corpus's folder.
-fn corpus() -> Option<PathBuf> {
+fn corpus() -> PathBuf {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/corpus");
     let folder = std::env::var_os("UNSTALL_CORPUS").map_or_else(beside, PathBuf::from);
-    if !folder.is_dir() {
-        eprintln!("skipped: there is no corpus in {}", folder.display());
-        return None;
-    }
-    Some(folder)
+    assert!(folder.is_dir(), "there is no corpus in {folder:?}: name one in $UNSTALL_CORPUS");
+    folder
 }
 
 /// One file, read with no flags.

@@ -11,7 +11,7 @@ use crate::{corpus, read};
 #[test]
 #[ignore = "needs the corpus"]
 fn every_line_of_every_file_is_understood() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for (name, format, mounts, finding) in [
         ("diamond-mountstats-1.txt", "mountstats", 1, Some("nfs-client-queue")),
         ("diamond-mountstats-2.txt", "mountstats", 1, Some("nfs-client-queue")),
@@ -35,7 +35,7 @@ fn every_line_of_every_file_is_understood() {
 #[test]
 #[ignore = "needs the corpus"]
 fn the_figures_are_those_of_the_files() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let read = |name| read(corpus.join("nfs").join(name));
     // Its two mounts are folders of one file system, with the same counters.
     let queued = figures(&read("diamond-mountstats-1.txt")).nfs;
@@ -55,7 +55,7 @@ fn the_figures_are_those_of_the_files() {
 #[test]
 #[ignore = "needs the corpus"]
 fn two_files_in_either_order_give_what_happened_between_them() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for order in [[1, 2], [2, 1]] {
         let paths = order.map(|n| corpus.join(format!("nfs/diamond-mountstats-{n}.txt")));
         let timeline = unstall_import::read(&paths, &Options::default()).unwrap();

@@ -20,7 +20,7 @@ fn columns(host: &HostTick) -> [Option<u64>; 9] {
 #[test]
 #[ignore = "needs the corpus"]
 fn every_row_of_vmstat_is_read() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let files = std::fs::read_dir(corpus.join("vmstat")).unwrap().map(|it| it.unwrap().path());
     let files = files.filter(|path| !path.to_string_lossy().contains(".expected."));
     for path in files.chain([corpus.join("pgbench-run/vmstat.log")]) {
@@ -38,7 +38,7 @@ fn every_row_of_vmstat_is_read() {
 #[test]
 #[ignore = "needs the corpus"]
 fn vmstat_agrees_with_upstream() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let keys = "uninterruptible_sleeping_procs swap_in swap_out blocks_in blocks_out user_time \
         system_time io_wait_time stolen_time";
     for name in ["jc-centos7-at", "jc-extra-wide", "jc-ubuntu18-1s"] {
@@ -68,7 +68,7 @@ fn vmstat_agrees_with_upstream() {
 #[test]
 #[ignore = "needs the corpus"]
 fn snapshots_of_proc_agree_with_upstream() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let host = |name: &str| {
         let found = read(corpus.join(format!("proc/{name}.txt")));
         assert_eq!((found.ticks.len(), found.inputs[0].skipped_lines), (1, 0), "{name}");
@@ -90,7 +90,7 @@ fn snapshots_of_proc_agree_with_upstream() {
 #[test]
 #[ignore = "needs the corpus"]
 fn loops_over_proc_agree_with_upstream() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     // Upstream's times were worked out on the east coast of America.
     let options = super::Options { zone: "-04:00".parse().ok(), ..Default::default() };
     let found = unstall_import::read(&[corpus.join("pgbench-run/meminfo.log")], &options).unwrap();
@@ -118,7 +118,7 @@ fn loops_over_proc_agree_with_upstream() {
 #[test]
 #[ignore = "needs the corpus"]
 fn sysctl_agrees_with_upstream() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for (name, tree) in [("jc-centos7-a", "vm."), ("jc-freebsd12-a", "vfs.")] {
         let found = read(corpus.join(format!("sysctl/{name}.txt")));
         assert_eq!(found.inputs.len(), 1, "{:?}", found.inputs);

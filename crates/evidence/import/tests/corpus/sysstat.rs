@@ -7,7 +7,7 @@ use crate::{corpus, json, read};
 #[test]
 #[ignore = "needs the corpus"]
 fn every_line_is_understood() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folders = ["iostat", "sar"].map(|name| corpus.join(name).read_dir().unwrap());
     let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| !path.to_string_lossy().contains(".expected."));
@@ -23,7 +23,7 @@ fn every_line_is_understood() {
 #[test]
 #[ignore = "needs the corpus"]
 fn values_agree_with_upstream() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let file = |name: &str| corpus.join("iostat").join(name);
     for name in ["jc-centos7-x", "jc-ubuntu20.10-mx"] {
         // Without its banner, the report since boot is kept.

@@ -6,12 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Model, unstall_binary};
+pub use unstall_testing::wait_for;
 
 /// The options that choose between both holds and the kernel hold alone.
 pub const HOLDS: [&[&str]; 2] = [&[], &["--no-shim"]];
@@ -80,15 +79,6 @@ pub fn as_nobody(command: &mut Command) -> &mut Command {
 pub fn outcome(output: io::Result<Output>) -> (Option<i32>, String) {
     let output = output.unwrap();
     (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
-}
-
-#[track_caller]
-pub fn wait_for(what: &str, mut is_so: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !is_so() {
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
-        sleep(Duration::from_millis(5));
-    }
 }
 
 #[track_caller]
