@@ -12,6 +12,8 @@ make_source 12
 modprobe sd_mod
 modprobe scsi_debug dev_size_mb=64 max_queue=1 lbpu=1 add_host=0
 driver=/sys/bus/pseudo/drivers/scsi_debug
+mkfifo /tmp/paused /tmp/resumed
+pause='echo >/tmp/paused; cat /tmp/resumed'
 
 # delay NANOSECONDS: for each command. The driver refuses while one is under way.
 delay() {
@@ -42,6 +44,23 @@ start() {
     job=$!
 }
 
+# How often the job's drivers have gone to sleep. They look for their disk each time.
+sleeps() {
+    awk '$1 == "Name:" { name = $2 }
+        name == "driver" && $1 == "voluntary_ctxt_switches:" { sum += $2 }
+        END { print sum + 0 }' /proc/"$(pgrep -oP "$job")"/task/*/status
+}
+
+has_slept_since() { (($(sleeps) > $1)); }
+
+# at_the_pause CMD...: runs CMD while the job is in its $pause, once unstall has seen how things stand.
+at_the_pause() {
+    read -r </tmp/paused
+    for _ in 1 2 3; do eventually has_slept_since "$(sleeps)"; done
+    "$@"
+    : >/tmp/resumed
+}
+
 # pull_during_copy TARGET
 pull_during_copy() {
     echo 64 >"/sys/block/$disk/queue/max_sectors_kb"
@@ -54,13 +73,8 @@ pull_during_copy() {
 
 # while_writer_waits CMD
 while_writer_waits() {
-    rm -f /tmp/written /tmp/pulled
-    mkfifo /tmp/written /tmp/pulled
-    start "{ head -c 8192 /tmp/source; sleep 2; echo >/tmp/written; cat /tmp/pulled; } |
-        dd of=/dev/$disk bs=4K 2>/dev/null"
-    read -r </tmp/written
-    "$1"
-    : >/tmp/pulled
+    start "{ head -c 8192 /tmp/source; $pause; } | dd of=/dev/$disk bs=4K 2>/dev/null"
+    at_the_pause "$1"
 }
 
 for name; do
@@ -71,8 +85,9 @@ for name; do
     offline) while_writer_waits disable ;;
     finished)
         fresh_fs ext4 "/dev/$disk" /mnt/disk
-        start "cp /tmp/source /mnt/disk; umount /mnt/disk; sleep 2
+        start "cp /tmp/source /mnt/disk; umount /mnt/disk; $pause
             echo 1 >/sys/block/$disk/device/delete"
+        at_the_pause true
         ;;
     *)
         fresh_fs "$name" "/dev/$disk" "/mnt/$name"

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use unstall_core::{Bytes, Rate};
 use unstall_lab::{Disk, Model, unstall_binary};
 use unstall_recording::{Entry, Reader};
+use unstall_testing::{comes_true, wait_for};
 use unstall_timeline::Time;
 use unstall_timeline::raw::Sample;
 
@@ -56,6 +57,39 @@ fn now() -> Time {
     SystemTime::now().into()
 }
 
+/// A thread of a running `record`, as its folder in /proc.
+struct Thread(PathBuf);
+
+impl Thread {
+    fn named(name: &str, child: &Child) -> Self {
+        let find = || {
+            let threads = fs::read_dir(format!("/proc/{}/task", child.id())).unwrap();
+            let mut threads = threads.map(|entry| Self(entry.unwrap().path()));
+            threads.find(|thread| thread.field("status", "Name") == name)
+        };
+        wait_for(name, || find().is_some());
+        find().unwrap()
+    }
+
+    fn field(&self, file: &str, name: &str) -> String {
+        let text = fs::read_to_string(self.0.join(file)).unwrap();
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap().trim().to_owned()
+    }
+
+    fn is_in_state(&self, state: char) -> bool {
+        self.field("status", "State").starts_with(state)
+    }
+
+    /// Whether it wakes, makes a call that this counter of its I/O counts, and goes back to sleep.
+    fn does_another_round(&self, counter: &str) -> bool {
+        let is_asleep = || self.is_in_state('S');
+        let before = comes_true(is_asleep).then(|| self.field("io", counter));
+        before
+            .is_some_and(|before| comes_true(|| self.field("io", counter) != before && is_asleep()))
+    }
+}
+
 fn freeze(option: &str, path: &Path) {
     assert!(Command::new("fsfreeze").arg(option).arg(path).status().unwrap().success());
 }
@@ -65,15 +99,17 @@ fn freeze(option: &str, path: &Path) {
 fn sampling_goes_on_while_no_write_can_finish() {
     let disk = Disk::builder(Model::flat()).start().unwrap();
     let recorder = start(&disk);
+    let [writer, sampler] = ["recorder", "sampler"].map(|name| Thread::named(name, &recorder.0));
     freeze("--freeze", disk.path());
-    // The first write is tried before the last of these ends.
-    sleep(Duration::from_secs(5));
+    // Nothing may panic before the thaw.
+    let is_stuck = comes_true(|| writer.is_in_state('D'));
     let blocked = now();
-    sleep(Duration::from_secs(2));
+    // A sample can sleep part of the way through, so one round proves little.
+    let goes_on = (0..10).all(|_| sampler.does_another_round("syscr"));
     let (thawed, size) = (now(), fs::metadata(output(&disk)).map(|status| status.len()));
     freeze("--unfreeze", disk.path());
     assert_eq!(stop(recorder).0, Some(0));
-    assert_eq!(size.unwrap(), 0);
+    assert_eq!((is_stuck, goes_on, size.unwrap()), (true, true, 0));
     assert!(samples(&disk).iter().any(|sample| (blocked..thawed).contains(&sample.time)));
 }
 
@@ -123,8 +159,7 @@ fn a_full_disk_is_said_once_and_loses_nothing_when_room_returns() {
     recorder.1.read_line(&mut said).unwrap();
     let failed = now();
     assert!(said.contains("No space left"), "{said}");
-    // Long enough for another try.
-    sleep(Duration::from_secs(5));
+    assert!(Thread::named("recorder", &recorder.0).does_another_round("syscw"), "no second try");
     ballast.set_len(0).unwrap();
     ballast.sync_all().unwrap();
     let (code, said) = stop(recorder);
