@@ -1,11 +1,28 @@
-//! `bench/page.sh`, on a copy of the performance page and with a script in place of `lab`.
+//! `bench/page.sh`, on a page of its own and with a script in place of `lab`.
 #![allow(clippy::unwrap_used)]
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-const PAGE: &str = include_str!("../../../docs/performance.md");
+const PAGE: &str = "# Figures
+
+<!-- table remedies -->
+| old |
+<!-- end -->
+<!-- table overhead -->
+| old |
+<!-- end -->
+Words.
+<!-- table writer -->
+| old |
+<!-- end -->
+<!-- table guard_harm -->
+| old |
+<!-- end -->
+";
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/bench/page.sh");
 const TABLES: &str = include_str!("../bench/page/tables.sh");
 
 /// The exit code, and what became of `page`.
@@ -27,15 +44,15 @@ fn regenerate_with(
         fs::write(path(program), format!("#!/bin/sh\n{script}\n")).unwrap();
         fs::set_permissions(path(program), Permissions::from_mode(0o755)).unwrap();
     }
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/bench/page.sh"));
-    command.args(tables).env("PAGE", path("page.md")).env("BUILD", folder.path());
+    let mut command = Command::new(SCRIPT);
+    command.args(tables).env("DOCS", folder.path()).env("BUILD", folder.path());
     let code = command.output().unwrap().status.code();
     let files = fs::read_dir(folder.path()).unwrap().count();
     assert_eq!(files, programs.len() + 1, "a file was left behind");
     (code, fs::read_to_string(path("page.md")).unwrap())
 }
 
-/// What comes before a table, the table with its caption, and what comes after it.
+/// What comes before a table, the table, and what comes after it.
 fn split<'a>(page: &'a str, name: &str) -> [&'a str; 3] {
     let (before, rest) = page.split_once(&format!("<!-- table {name} -->\n")).unwrap();
     let (table, after) = rest.split_once("<!-- end -->").unwrap();
@@ -44,28 +61,26 @@ fn split<'a>(page: &'a str, name: &str) -> [&'a str; 3] {
 
 #[test]
 fn every_table_has_a_benchmark_and_every_benchmark_a_table() {
-    let between = |text: &'static str, start, end| -> Vec<&str> {
-        text.lines().filter_map(|line| Some(line.strip_prefix(start)?.split_once(end)?.0)).collect()
-    };
-    assert_eq!(between(PAGE, "<!-- table ", " -->"), between(TABLES, "table_", "()"));
-    for part in PAGE.split("<!-- end -->") {
-        let prose = part.split("<!-- table ").next().unwrap();
-        assert!(!prose.contains("\n|"), "a table without markers:{prose}");
-    }
+    let listed = Command::new(SCRIPT).arg("--list").output().unwrap();
+    assert!(listed.status.success(), "{listed:?}");
+    let tables: BTreeSet<_> = str::from_utf8(&listed.stdout).unwrap().lines().collect();
+    let functions = TABLES.lines().filter_map(|line| line.strip_prefix("table_")?.split_once("()"));
+    assert_eq!(tables, functions.map(|(name, _)| name).collect());
 }
 
 #[test]
 fn a_table_is_replaced_although_an_earlier_one_fails() {
     let lab = r#"printf 'title\n\n| Arm | Of the best | x | Commit p99 |\n|---|---:|---|---:|\n'
-        echo "| a&b | 9% | y | $3 |"; [ "$1" = writer ]"#;
+        echo "| a&b | 9% | y | $3 |"; echo "| loop | 1% | loop | 2 |"; [ "$1" = writer ]"#;
     let (code, page) = regenerate(PAGE, lab, &["overhead", "writer"]);
     assert_eq!(code, Some(1));
     let ([before, table, after], old) = (split(&page, "writer"), split(PAGE, "writer"));
     assert_eq!([before, after], [old[0], old[2]]);
     assert_eq!(
-        table.split_once("\n\nBenchmark `writer`, on Linux ").unwrap().0,
-        "| Disk | Arm | Speed, of the best | p99 |\n|---|---|---:|---:|\n\
-         | flat | a&b | 9% | flat |\n| seeking | a&b | 9% | seeking |"
+        table,
+        "| Disk | Way of writing | Speed, of the fastest | Commit p99 |\n|---|---|---:|---:|\n\
+         | flat | a&b | 9% | flat |\n| flat | a `sync_file_range` loop | 1% | 2 |\n\
+         | seeking | a&b | 9% | seeking |\n| seeking | a `sync_file_range` loop | 1% | 2 |\n"
     );
 }
 
@@ -91,8 +106,8 @@ fn runs_become_medians_and_shares_of_stock() {
     let (code, page) = regenerate(PAGE, lab, &["guard_harm"]);
     assert_eq!(code, Some(0));
     assert_eq!(
-        split(&page, "guard_harm")[1].lines().skip(2).take(3).collect::<Vec<_>>(),
-        ["| a | stock | 200 | 100.0% |", "| a | guard | 90 | 45.0% |", ""]
+        split(&page, "guard_harm")[1].lines().skip(2).collect::<Vec<_>>(),
+        ["| a | stock | 200 | 100.0% |", "| a | guard | 90 | 45.0% |"]
     );
 }
 

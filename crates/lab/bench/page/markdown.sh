@@ -39,6 +39,18 @@ pick() {
         { for (n = 1; n <= count; n++) printf "|%s", $column[n]; print "|" }'
 }
 
+# reword OLD=NEW...: replaces each cell that is OLD, also in a heading.
+reword() {
+    pairs=$(printf '%s\n' "$@") awk -F '|' -v OFS='|' '
+        BEGIN {
+            for (n = split(ENVIRON["pairs"], pairs, "\n"); n; n--) {
+                at = index(pairs[n], "=")
+                words[" " substr(pairs[n], 1, at - 1) " "] = " " substr(pairs[n], at + 1) " "
+            }
+        }
+        { for (i = 2; i < NF; i++) if ($i in words) $i = words[$i]; print }'
+}
+
 # medians KEYS: makes one row of all that agree in their first KEYS cells. Each other cell is the
 # median of its numbers; of two, the larger.
 medians() {

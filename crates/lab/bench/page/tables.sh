@@ -1,6 +1,7 @@
 #!/bin/bash
-# Measures one table of docs/performance.md, and prints it. Each is a function `table_NAME`.
+# Measures one table of the manual, and prints it. Each is a function `table_NAME`.
 #   BUILD=$PWD/target/release crates/lab/bench/page/tables.sh NAME
+# shellcheck disable=SC2016 # Backquotes are Markdown.
 set -euo pipefail
 shopt -s inherit_errexit
 bench=$(dirname "$(realpath "$0")")/..
@@ -10,82 +11,171 @@ export UNSTALL_BIN=${BUILD:?name the folder of a release build}/unstall
 PATH=$BUILD:$PATH:/usr/sbin:/sbin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-readonly TOTAL='Total, × stock' P99='p99, stock' RUNS=${RUNS:-3}
+readonly TOTAL='Total, × stock' RUNS=${RUNS:-3}
 
-paced() { lab peers --summary --arm stock,unstall "$@"; }
-
-thrice() { paced --runs "$RUNS" "$@"; }
-
-# gains COLUMN...
-gains() { pick "$@" "$TOTAL" "$P99" 'p99=p99, paced' 'p99, times lower=Times lower'; }
-
-table_remedies() {
-    lab peers --disk flat --job dd --arm stock,ionice,nocache,direct,cap,unstall |
-        pick Arm=Remedy Total Tail 'As work=Backlog' p99
+# in_turn ARM...: prints the arms $RUNS times over, so that a slow spell falls on all of them.
+in_turn() {
+    local run
+    for ((run = 0; run < RUNS; run++)); do printf '%s\n' "$@"; done
 }
 
-table_disks() {
-    {
-        thrice --job cp --disk flat,seeking,cached,hard
-        paced --job cp --disk cloud,burst,fast
-        paced --job cp --disk flat --fs xfs,btrfs,overlay --size 200M
-    } | merge | pick Disk "$TOTAL" Backlog "$P99" 'p99=p99, paced' 'p99, times lower=Times lower' \
-        "CPU=unstall's CPU" Resident
+# beside_stock ARM OPTION...: a row for each disk and job.
+beside_stock() { lab peers --summary --idle 0s --runs "$RUNS" --arm "stock,$1" "${@:2}"; }
+
+# gains REMEDY COLUMN...
+gains() { pick "${@:2}" "$TOTAL" 'p99, stock=Commit p99, stock' "p99=Commit p99, $1"; }
+
+# in_guest KERNEL CASE ARM...: one guest at a time, as two would take the processor from each other.
+in_guest() {
+    in_turn "${@:3}" | KERNELS=$1 xargs "$bench/tune/run.sh" "$BUILD" "$2" | medians 2 |
+        relative 'Total s' stock "$TOTAL" |
+        pick Linux Limits=Remedy "$TOTAL" 'Tail s=Closing sync, s' 'Commit p99 ms=Commit p99, ms'
+}
+
+## performance.md
+
+table_remedies() {
+    lab peers --disk flat --job dd --size 240M --runs "$RUNS" |
+        pick Arm=Remedy Total 'Tail=Closing sync' 'As work=Backlog' 'p99=Commit p99'
+}
+
+table_kernel_controls() {
+    in_guest 6.12 kernel stock io.max@100 iocost@100 bfq kyber guard |
+        pick Remedy "$TOTAL" 'Commit p99, ms' | reword 'guard=`unstall guard`'
 }
 
 table_own_disk() {
     lab peers --disk own --job cp --size 6G --arm stock,unstall --runs "$RUNS" |
-        pick Arm Total Tail 'commit p50=p50' p90 p99 CPU
+        pick Arm=Remedy Total 'Tail=Closing sync' 'commit p50=Commit p50' p90 p99 "CPU=unstall's CPU"
+}
+
+table_misses() {
+    {
+        {
+            beside_stock unstall --disk seeking --job rewrite --size 1000M
+            beside_stock unstall --disk flat --job temporary,pgbench --size 200M
+            beside_stock unstall --disk seeking --job tar --size 246M
+        } | merge | label Under run
+        {
+            beside_stock guard --disk flat --job rewrite --size 1000M
+            beside_stock guard --disk hard --job dd --size 480M
+            beside_stock guard --disk cloud --job dd --size 750M
+            beside_stock guard --disk flat --job restic --size 246M
+        } | merge | label Under guard
+    } | merge | gains paced Under Job Disk Size
+}
+
+table_machine() {
+    printf '| Linux | Cores | Memory | Dirty data expires after |\n|---|---:|---:|---:|\n'
+    printf '| %s | %s | %s GiB | %s s |\n' "$(uname -r | cut -d. -f1,2)" "$(nproc)" \
+        "$(awk '/^MemTotal/ { printf "%.0f", $2 / 2 ^ 20 }' /proc/meminfo)" \
+        $(($(</proc/sys/vm/dirty_expire_centisecs) / 100))
+}
+
+## run.md
+
+table_disks() {
+    {
+        beside_stock unstall --job cp --disk flat,cached --size 200M
+        beside_stock unstall --job cp --disk seeking,hard --size 480M
+        beside_stock unstall --job cp --disk cloud --size 750M
+        beside_stock unstall --job cp --disk burst --size 400M
+        beside_stock unstall --job cp --disk fast
+        beside_stock unstall --job cp --disk flat --fs xfs,btrfs,overlay --size 160M
+    } | merge | gains run Disk Size Backlog "CPU=unstall's CPU"
+}
+
+table_jobs() {
+    # Tiny files are merged only while the machine has little other backlog.
+    sync
+    {
+        beside_stock unstall --disk flat --size 160M \
+            --job tar,rsync,go,rclone,eight,cat,cp-within,dd-4m,mmap,io-uring
+        beside_stock unstall --disk flat --job random --size 120M
+        beside_stock unstall --disk quota --job tiny-files --size 600M
+    } | merge | gains run Job Disk Size
+}
+
+table_raw() {
+    lab disk flat --fs raw -- "$bench/raw.sh" "$UNSTALL_BIN" 200 | reword Arm=Remedy 'unstall=`unstall run`'
 }
 
 table_latency() {
-    lab peers --disk flat --job cp --size 240M --arm stock,unstall --runs "$RUNS" \
-        --unstall-args "--latency 3ms" | pick Arm "× stock=$TOTAL" p99
+    beside_stock unstall --disk flat --job cp --size 200M --unstall-args "--latency 3ms" | gains run
 }
 
 table_overhead() { lab peers --overhead | tables; }
 
-table_controller() {
-    local disk
-    lab simulate | grep -v '^| quota' >"$work/predicted"
-    awk 'NR > 2 { print $2 }' "$work/predicted" | while read -r disk; do
-        lab peers --arm unstall --job cp --disk "$disk" --runs 3 --idle 0s </dev/null |
-            pick 'Total=Total, lab' 'p99=p99, lab'
-    done | merge | cut -c2- | paste -d '' "$work/predicted" - |
-        pick Disk 'Total=Total, predicted' 'Total, lab' 'p99=p99, predicted' 'p99, lab'
-}
+## guard.md
 
-table_programs() {
+table_guard() {
     {
-        thrice --disk flat --job go,rclone --size 300M
-        thrice --disk flat --job eight,cat,cp-within --size 240M
-        thrice --disk flat --job pgbench --size 200M
-        thrice --disk seeking --job rewrite --size 1000M
-    } | merge | gains Job Disk Size
+        beside_stock guard --disk flat --job cp,sendfile,go,rclone,tar --size 200M
+        beside_stock guard --disk flat --fs xfs,btrfs --job dd --size 200M
+        beside_stock guard --disk cached --job dd --size 200M
+    } | merge | gains guard Job Disk
 }
 
-table_small_files() {
-    # Tiny files are merged only while the machine has little other backlog.
-    sync
+table_guard_cases() {
+    local kernel
+    for kernel in 6.1 6.12; do
+        in_guest $kernel mirror stock guard | label Case "one \`dd\`, md RAID 1"
+        in_guest $kernel pool stock guard | label Case "eight \`dd\`, XFS"
+    done | merge
+}
+
+table_other_disk() {
+    printf '| Remedy | p99 of a write, in three runs |\n|---|---:|\n'
+    for _ in 1 2 3; do
+        lab guest --kernel 6.12 --memory 512M --disk 1G@4M --disk 256M@100M "$bench/guard/other-disk.sh"
+    done | sed -n 's/_p99_ms=/ /p' | sort -k1,1r -k2n |
+        awk 'NR % 3 == 1 { least = $2 } NR % 3 == 0 { print "| " $1 " | " least " to " $2 " ms |" }'
+}
+
+# harm JOB DISK...
+harm() { in_turn stock guard | xargs lab disk "${@:2}" -- "$bench/guard/harm.sh" "$UNSTALL_BIN" "$1"; }
+
+table_guard_harm() {
     {
-        thrice --disk flat,seeking --job tar --size 246M
-        thrice --disk flat --fs xfs --job tiny-files --size 600M
-        thrice --disk quota --job tiny-files --size 600M
-    } | merge | pick Job Disk Size "$TOTAL" "$P99" 'p99=p99, paced' 'p99, times lower=Times lower' \
-        "CPU=unstall's CPU"
+        harm postgres flat
+        harm build flat
+        harm reads flat
+        harm copy fast --size 6400M --preallocate
+    } | merge | medians 2 | relative Speed stock 'Of stock' % | reword Arm=Remedy
 }
 
-table_jobs() {
-    {
-        paced --disk flat --job cp-a,rsync,git --size 246M
-        paced --disk flat --job dd-4m,temporary,mmap,io-uring,children --size 200M
-        paced --disk flat --job random --size 120M
-    } | merge | pick Job Disk Size "$TOTAL" Backlog "$P99" 'p99=p99, paced'
+table_guard_cost() {
+    in_turn "$UNSTALL_BIN" | xargs -d '\n' -n 1 lab disk flat -- "$bench/guard/cost.sh" |
+        merge | medians 1
 }
 
-table_raw() { lab disk flat --fs raw -- "$bench/raw.sh" "$UNSTALL_BIN" 200; }
+table_desktop() { "$bench/guard/desktop.sh" 36 "$RUNS"; }
 
-table_share() { lab disk flat -- "$bench/share.sh" "$UNSTALL_BIN" 200; }
+## tune.md
+
+table_tune_price() { lab disk flat -- "$bench/tune/price.sh" "$UNSTALL_BIN"; }
+
+# limits CASE [COLUMN...]
+limits() {
+    "$bench/tune/run.sh" "$BUILD" "$1" | sed -E 's#\| ([0-9]+)/([0-9]+)#| \1% and \2%#; s#\| ([0-9]+)M/([0-9]+)M#| \1 and \2 MiB#' |
+        pick Linux Limits MiB/s 'Tail s=Closing sync, s' 'Commit p99 ms=Commit p99, ms' "${@:2}"
+}
+
+table_freeze() { limits freeze; }
+
+table_blocked() { limits blocked 'Writers blocked, mean'; }
+
+table_profiles() { limits profiles; }
+
+## postgres.md
+
+table_share() {
+    in_turn apart stock run half guard | xargs lab disk flat -- "$bench/share.sh" "$UNSTALL_BIN" 200 |
+        medians 1 | relative Transactions/s 'each by itself' 'Database keeps' % |
+        relative 'Copy, MiB/s' 'each by itself' 'Copy keeps' % |
+        pick Beside=Case Transactions/s 'Database keeps' 'Copy, MiB/s' 'Copy keeps' |
+        reword 'unstall run=a copy under run' 'unstall run --share 50%=a copy under run --share 50%'
+}
 
 table_database() {
     local run=(lab disk flat --size 8G -- "$bench/checkpoint.sh" "$UNSTALL_BIN")
@@ -94,9 +184,21 @@ table_database() {
         label Settings defaults <"$work/stock"
         "${run[@]}" "$work/stock" | label Settings 'advice followed'
     } | merge
-    echo
-    echo "The host had \`vm.dirty_expire_centisecs\` at $(</proc/sys/vm/dirty_expire_centisecs); the default is 3000."
 }
+
+checkpoint() {
+    in_turn stock guard | xargs lab disk flat -- "$bench/guard/checkpoint.sh" "$UNSTALL_BIN" |
+        medians 1 | reword Arm=Remedy
+}
+
+table_guard_checkpoint() {
+    {
+        RATE=200 DURATION=20 checkpoint | label Load '200 a second, for 20 s'
+        checkpoint | label Load 'flat out, for 7 s'
+    } | merge
+}
+
+## nfs.md
 
 # nfs KERNEL VERSION WAY...
 nfs() {
@@ -105,10 +207,15 @@ nfs() {
 }
 
 table_nfs() {
+    local ways
+    mapfile -t ways < <(in_turn stock run library guard)
     {
-        nfs 6.12 3 stock run no_shim no_shim_late library
+        nfs 6.12 3 "${ways[@]}" no_shim
         nfs 6.1 4.2 stock run
-    } | merge | pick Client Way 'Of local' 'Backlog, s' 'Longest pause, s'
+    } | merge | medians 2 |
+        pick Client Way=Remedy 'Of local=Speed, of a local copy' 'Backlog, s' 'Longest pause, s' |
+        reword 'run=`unstall run`' 'no_shim=`unstall run --no-shim`' 'library=the writer library' \
+            'guard=`unstall guard` on the server'
 }
 
 table_captures() {
@@ -119,8 +226,61 @@ table_captures() {
             base64 -d | zstd -d >"$work/$way.pcap"
     done
     "$bench/capture.sh" "$UNSTALL_BIN" "$work"/{synced.pcap,stock.pcap,"$public"} |
-        pick Capture Size Calls unstall tshark
+        pick Capture Size Calls unstall tshark | reword 'synced.pcap=a client that syncs every 8 MiB' \
+        'stock.pcap=a client that does not' "$public=nfstrace's public sample"
 }
+
+## compatibility.md
+
+table_stacks() {
+    local kernel
+    for kernel in 6.1 6.12; do
+        lab guest --kernel $kernel --disk 512M@4M --disk 512M@4M "$bench/../tests/guest/stacks.sh" 20 \
+            ext4+ vfat+ exfat+ f2fs+ raid1+ dm+ | awk -F '[_=]' '
+            BEGIN { print "| File system | Stock | `run` | `run --no-shim` |\n|---|---:|---:|---:|" }
+            NF == 3 { mib[$2] = $3 / 1048576 }
+            NF == 3 && $2 == "kernel" {
+                printf "| %s | %.0f | %.0f | %.0f |\n", $1, mib["stock"], mib["both"], mib["kernel"]
+            }' | label Linux $kernel
+    done | merge | reword exfat=exFAT 'raid1=ext4 on md RAID 1' 'dm=ext4 on device mapper'
+}
+
+## containers.md
+
+table_containerd() {
+    lab disk cloud --size 8G -- "$bench/guard/containerd.sh" "$UNSTALL_BIN" "$RUNS" >"$work/both"
+    sed '/^$/q' "$work/both" | medians 1 |
+        pick 'etcd beside' 'fsync p99, ms' 'Slowest fsync, ms' '"slow fdatasync" lines' 'Put p99, ms' \
+            'Job, s=Unpack, s' 'With sync, s=With its sync, s'
+    echo
+    sed '1,/^$/d' "$work/both" | medians 1
+}
+
+# Nothing here is timed, so both guests run at once.
+table_memory_limit() {
+    local kernel run guest guests=()
+    for kernel in 6.1 6.12; do
+        for ((run = 0; run < RUNS; run++)); do
+            lab guest --kernel $kernel --memory 2G --disk 512M@8M --disk 512M@8M \
+                "$bench/../tests/guest/confined.sh" 64 stock guard run
+        done >"$work/$kernel" &
+        guests+=($!)
+    done
+    for guest in "${guests[@]}"; do wait "$guest"; done
+    for kernel in 6.1 6.12; do
+        awk -F '[_=]' -v runs="$RUNS" '
+            BEGIN { print "| To | Remedy | Backlog, MiB | Killed |\n|---|---|---:|---:|" }
+            !/^[a-z_]+=[0-9]+$/ { next }
+            NF == 3 { peak[++rows] = $3 / 1048576; row[rows] = $2 " | " $1 }
+            $3 == "kills" { kills[row[rows]] += $4 > 0 }
+            END {
+                for (n = 1; n <= rows; n++)
+                    printf "| %s | %.0f | %d of %d |\n", row[n], peak[n], kills[row[n]], runs
+            }' "$work/$kernel" | medians 2 | label Linux $kernel
+    done | merge | reword nfs=NFS
+}
+
+## record.md and watch.md
 
 table_recorders() { "$bench/record.sh" cost "$BUILD" --no-trace | tables; }
 
@@ -131,6 +291,8 @@ table_gaps() {
 table_sampler() { "$BUILD/examples/sampler" cost; }
 
 table_prediction() { "$BUILD/examples/sampler" drain; }
+
+## explain.md
 
 table_logs() { "$bench/explain.sh" "$UNSTALL_BIN"; }
 
@@ -165,160 +327,17 @@ table_verdicts() {
     "$bench/scenes/score.sh" "$BUILD" "$work" | sed -n '/^| Input /,$p'
 }
 
-table_tune() {
-    lab peers --summary --disk flat --job dd --arm stock,tune |
-        pick "$TOTAL" 'Tail, stock' 'Tail=Tail, tuned' "$P99" 'p99=p99, tuned'
-}
-
-table_tune_price() { lab disk flat -- "$bench/tune/price.sh" "$UNSTALL_BIN"; }
-
-# limits CASE [COLUMN...]
-limits() {
-    "$bench/tune/run.sh" "$BUILD" "$1" |
-        pick Linux Limits MiB/s 'Tail s=Tail, s' 'Commit p99 ms=p99, ms' "${@:2}"
-}
-
-table_freeze() { limits freeze; }
-
-table_blocked() { limits blocked 'Writers blocked, mean'; }
-
-table_profiles() { limits profiles; }
-
-# in_turn ARM...: prints the arms $RUNS times over, so that a slow spell falls on all of them.
-in_turn() {
-    local run
-    for ((run = 0; run < RUNS; run++)); do printf '%s\n' "$@"; done
-}
-
-guarded() { lab peers --summary --arm stock,guard --runs "$RUNS" "$@"; }
-
-# beside_stock COLUMN...
-beside_stock() { pick "$@" "$P99" 'p99=p99, guarded' 'p99, times lower=Times lower' "$TOTAL" Tail; }
-
-table_guard() {
-    guarded --disk flat --job dd,cp,sendfile,go,rclone,restic,tar --size 246M | beside_stock Job
-}
-
-table_guard_disks() {
-    {
-        guarded --disk flat --job rewrite --size 1000M
-        guarded --disk flat --fs xfs,btrfs --job dd --size 240M
-        guarded --disk cached --job dd --size 240M
-        guarded --disk seeking,hard --job dd --size 480M
-        guarded --disk cloud --job dd --size 750M
-    } | merge | beside_stock Job Disk Size
-}
-
-table_guard_share() {
-    in_turn apart stock guard | xargs lab disk flat -- "$bench/share.sh" "$UNSTALL_BIN" 200 |
-        medians 1 | relative Transactions/s 'each by itself' 'Database keeps' % |
-        relative 'Copy, MiB/s' 'each by itself' 'Copy keeps' % |
-        pick Beside=Arm Transactions/s 'Database keeps' 'Copy, MiB/s' 'Copy keeps'
-}
-
-checkpoint() {
-    in_turn stock guard | xargs lab disk flat -- "$bench/guard/checkpoint.sh" "$UNSTALL_BIN" |
-        medians 1 | relative 'Longest sync, s' stock 'Sync, × stock' |
-        relative Transactions/s stock 'Rate, × stock' | relative 'VACUUM, s' stock 'VACUUM, × stock'
-}
-
-table_guard_checkpoint() {
-    {
-        RATE=200 DURATION=20 checkpoint | label Load '200 a second, for 20 s'
-        checkpoint | label Load 'flat out, for 7 s'
-    } | merge
-}
-
-# harm JOB DISK...: with three times the runs, since they differ by more than the arms do.
-harm() {
-    in_turn stock guard stock guard stock guard |
-        xargs lab disk "${@:2}" -- "$bench/guard/harm.sh" "$UNSTALL_BIN" "$1"
-}
-
-table_guard_harm() {
-    {
-        harm postgres flat
-        harm build flat
-        harm reads flat
-        harm copy fast --size 6400M --preallocate
-    } | merge | medians 2 | relative Speed stock 'Of stock' %
-}
-
-# in_guest KERNEL CASE ARM...: one guest at a time, as two would take the processor from each other.
-in_guest() {
-    in_turn "${@:3}" | KERNELS=$1 xargs "$bench/tune/run.sh" "$BUILD" "$2" | medians 2 |
-        relative 'Total s' stock "$TOTAL" |
-        pick Linux Limits=Arm 'Commit p99 ms=p99, ms' 'Tail s=Tail, s' 'Total s=Total, s' "$TOTAL"
-}
-
-table_guard_cases() {
-    local kernel
-    for kernel in 6.1 6.12; do
-        in_guest $kernel mirror stock guard | label Case "one \`dd\`, md RAID 1"
-        in_guest $kernel pool stock guard | label Case "eight \`dd\`, XFS"
-    done | merge
-}
-
-table_guard_kernel() {
-    in_guest 6.12 kernel stock guard io.max@100 iocost@100 iocost@92 bfq kyber |
-        pick Arm 'p99, ms' 'Total, s' "$TOTAL"
-}
-
-table_guard_nfs() {
-    local ways
-    mapfile -t ways < <(in_turn stock guard)
-    nfs 6.12 3 "${ways[@]}" | medians 2 | pick Way=Server MiB/s 'Of local' 'Longest pause, s'
-}
-
-table_guard_cost() {
-    in_turn "$UNSTALL_BIN" | xargs -d '\n' -n 1 lab disk flat -- "$bench/guard/cost.sh" |
-        merge | medians 1
-}
-
-table_other_disk() {
-    printf '| Arm | p99 of a write, in three runs |\n|---|---:|\n'
-    for _ in 1 2 3; do
-        lab guest --kernel 6.12 --memory 512M --disk 1G@4M --disk 256M@100M "$bench/guard/other-disk.sh"
-    done | sed -n 's/_p99_ms=/ /p' | sort -k1,1r -k2n |
-        awk 'NR % 3 == 1 { least = $2 } NR % 3 == 0 { print "| " $1 " | " least " to " $2 " ms |" }'
-}
-
-table_etcd() {
-    lab disk cloud -- "$bench/guard/etcd.sh" "$UNSTALL_BIN" 400 alone stock guard |
-        pick 'etcd beside' 'fsync p99, ms' 'Put p99, ms'
-}
-
-table_containerd() {
-    lab disk cloud --size 8G -- "$bench/guard/containerd.sh" "$UNSTALL_BIN" "$RUNS" >"$work/both"
-    sed '/^$/q' "$work/both" | medians 1 |
-        pick 'etcd beside' 'fsync p99, ms' 'Slowest fsync, ms' '"slow fdatasync" lines' 'Put p99, ms' 'Job, s' 'With sync, s'
-    echo
-    sed '1,/^$/d' "$work/both" | medians 1
-}
-
-table_memory_limit() {
-    local kernel run
-    for kernel in 6.1 6.12; do
-        for ((run = 0; run < RUNS; run++)); do
-            lab guest --kernel $kernel --memory 2G --disk 512M@8M --disk 512M@8M \
-                "$bench/../tests/guest/confined.sh" 64 stock guard run
-        done | awk -F '[_=]' '
-            BEGIN { print "| To | Under | Killed | Backlog, MiB | Total, s |\n|---|---|---:|---:|---:|" }
-            !/^[a-z_]+=[0-9]+$/ { next }
-            NF == 3 { peak = $3 / 1048576 }
-            $3 == "kills" { killed = $4 > 0 }
-            $3 == "s" { printf "| %s | %s | %d | %.0f | %d |\n", $2, $1, killed, peak, $4 }' |
-            medians 2 | label Linux $kernel
-    done | merge
-}
-
-table_desktop() { "$bench/guard/desktop.sh" 64 "$RUNS"; }
+## library.md
 
 table_writer() {
     local disk
     for disk in flat seeking; do lab writer --disk $disk --runs "$RUNS" | label Disk $disk; done |
-        merge | pick Disk Arm 'Of the best=Speed, of the best' 'Commit p99=p99'
+        merge | pick Disk 'Arm=Way of writing' 'Of the best=Speed, of the fastest' 'Commit p99' |
+        reword 'plain=plain writes' 'loop=a `sync_file_range` loop' 'direct=`O_DIRECT`' \
+            'writer=`Writer`' 'commit=`Writer`, committing each second' 'pacer=`Pacer`'
 }
+
+## cache.md and serve.md
 
 table_flash() { "$BUILD/examples/cases" flash | tables; }
 
@@ -326,14 +345,10 @@ table_checkpoints() { "$BUILD/examples/cases" checkpoint | tables; }
 
 table_backup() { "$BUILD/examples/cases" backup | tables; }
 
-table_simulation() {
-    cd "$bench"
-    printf '| Simulated | Count |\n|---|---:|\n'
-    UNSTALL_SEEDS=100000 cargo test --release -p unstall-cache --lib sim::the_contract -- --nocapture |
-        grep -oE '"(calls|checkpoints|commits|crashes|faults|server restarts)": [0-9]+' |
-        sed -E 's/"(.*)": (.*)/| \1 | \2 |/'
-}
-
 table_serve() { lab disk flat -- "$bench/serve.sh" "$UNSTALL_BIN"; }
+
+## testing.md
+
+table_controller() { lab simulate | pick Disk Total 'p99=Commit p99'; }
 
 "table_${1:?name a table}"

@@ -230,7 +230,7 @@ pub(super) mod tests {
             [
                 "| idle disk |  |  |  |  |  | 2.0 ms | 3.0 ms | 4.0 ms | 8.0 ms |  |  |",
                 "| stock | 10.0 s | 1.00 | 1.0 s | 400 MiB | 10.0 s | 2.0 s | 3.0 s | 4.0 s | 8.0 s | 1.0 |  |",
-                "| **unstall** | 11.0 s | 1.10 | 1.0 s | 20 MiB | 500 ms | 20 ms | 30 ms | 40 ms | 80 ms | 100.0 | 2.0% |",
+                "| `unstall run` | 11.0 s | 1.10 | 1.0 s | 20 MiB | 500 ms | 20 ms | 30 ms | 40 ms | 80 ms | 100.0 | 2.0% |",
             ]
         );
     }

@@ -32,10 +32,10 @@ impl Remedy {
             Self::Ionice => "`ionice -c3`",
             Self::Nocache => "nocache",
             Self::Direct => "O_DIRECT, 256 KiB blocks",
-            Self::Cap => "strict cap of 1 s",
+            Self::Cap => "the kernel's cap, at 1 s",
             Self::Tune => "`unstall tune`",
             Self::Guard => "`unstall guard`",
-            Self::Unstall => "**unstall**",
+            Self::Unstall => "`unstall run`",
         }
     }
 

@@ -74,7 +74,7 @@ mod tests {
         assert_eq!(
             summary.markdown().lines().skip(2).collect::<Vec<_>>(),
             [
-                "| d | j | s | **unstall** | 1.10 | 1.0 s | 1.0 s | 500 ms | 3.0 s | 30 ms | 100.0 | 4.0 s | 40 ms | 100.0 | 2.0% |  |"
+                "| d | j | s | `unstall run` | 1.10 | 1.0 s | 1.0 s | 500 ms | 3.0 s | 30 ms | 100.0 | 4.0 s | 40 ms | 100.0 | 2.0% |  |"
             ]
         );
     }
