@@ -119,7 +119,6 @@ impl Config {
         if Bytes(bytes.len() as u64) > SIZE_MAX {
             bail!("the file is larger than {SIZE_MAX}");
         }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let line = |at: usize| 1 + bytes.iter().take(at).filter(|&&byte| byte == b'\n').count();
         let text = match str::from_utf8(bytes) {
             Ok(text) => text,

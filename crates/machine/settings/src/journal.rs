@@ -69,7 +69,8 @@ pub trait Record: Default + Serialize + DeserializeOwned {
             version: u32,
         }
         let Some(text) = text else { return Ok(Self::default()) };
-        let text = text.trim_start_matches('\u{feff}');
+        // An editor may have added a byte order mark, which JSON does not allow.
+        let text = &*encoding_rs::UTF_8.decode_with_bom_removal(text.as_bytes()).0;
         let damaged = |why| Error::damaged(file, why);
         let Head { version } = serde_json::from_str(text).map_err(damaged)?;
         if version != VERSION {

@@ -279,6 +279,18 @@ fn neither_a_plan_nor_a_journal_reaches_past_the_list() {
 }
 
 #[test]
+fn a_journal_saved_on_windows_is_still_undone() {
+    let kernel = tuned();
+    for (path, text) in &mut kernel.state().files {
+        if path.starts_with("/m/state") {
+            *text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        }
+    }
+    kernel.store().undo().unwrap();
+    assert_eq!(kernel.snapshot(), Kernel::new().snapshot());
+}
+
+#[test]
 fn a_value_set_between_two_applies_is_the_one_that_comes_back() {
     let kernel = Kernel::new();
     let short = plan(&[("queue/nr_requests", "8")]);
