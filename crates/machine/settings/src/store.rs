@@ -3,6 +3,10 @@
 //! Before anything is written, the values that would end the run cleanly are stored as *unsettled*:
 //! for an apply, those just before it, and for an undo, the originals. Whoever comes next after a
 //! kill writes them. So an apply rolls back and an undo rolls forward, by the same code.
+//!
+//! That takes only a write, since a power cut ends the kernel's values together with the page cache.
+//! The record of the persisted files outlives a boot, and is synced before they change. `tune` also
+//! syncs a setting's first old value. The guard never syncs its journal.
 
 mod files;
 mod undo;
@@ -88,8 +92,8 @@ impl Store {
     /// Makes all of the plan's changes and reads them back, or makes none. With `persist`, they
     /// are also added to the files that repeat them after a reboot or a replug.
     ///
-    /// A setting keeps the first old value that was journalled for it. Changing it again does not
-    /// wait for the disk that holds the journal.
+    /// A setting keeps the first old value that was journalled for it. Only `persist`, and `tune`'s
+    /// first change of a setting, wait for the journal to reach its disk.
     pub fn apply(&mut self, plan: &Plan, persist: bool) -> Result<Applied> {
         let settings = Setting::all_of(plan)?;
         if persist {
