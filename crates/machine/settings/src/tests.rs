@@ -3,11 +3,14 @@
 mod files;
 mod kernel;
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use self::kernel::{Kernel, disk};
 use crate::{Change, Error, Identity, Key, Outcome, Owner, Plan, Report};
 
+const SYSCTL: &str = "/m/etc/sysctl.d/99-unstall.conf";
+const KEPT: &str = "/m/state/tune.persisted.json";
 const RULES: &str = "/m/etc/udev/rules.d/99-unstall.rules";
 const LIVE: &str = "/m/state/tune.boot-1.json";
 
@@ -150,6 +153,25 @@ fn a_failed_undo_can_be_tried_again() {
     kernel.state().broken = None;
     assert!(kernel.store().undo().unwrap().is_complete());
     assert_eq!(kernel.snapshot(), Kernel::new().snapshot());
+}
+
+#[test]
+fn each_file_that_cannot_be_removed_has_its_own_error() {
+    for stuck in [vec![SYSCTL], vec![RULES], vec![SYSCTL, RULES], vec![KEPT]] {
+        let kernel = tuned();
+        kernel.state().read_only.clone_from(&stuck);
+        let failed =
+            |file| Outcome::Failed { error: format!("{file}: {}", ErrorKind::ReadOnlyFilesystem) };
+        let expected: Vec<_> = stuck.iter().map(failed).collect();
+        let expected: Vec<_> = stuck.iter().copied().zip(&expected).collect();
+        assert_eq!(left(&kernel.store().undo().unwrap()), expected);
+        for file in [SYSCTL, RULES] {
+            assert_eq!(kernel.state().files.contains_key(Path::new(file)), stuck.contains(&file));
+        }
+        kernel.state().read_only.clear();
+        assert!(kernel.store().undo().unwrap().is_complete());
+        assert_eq!(kernel.snapshot(), Kernel::new().snapshot());
+    }
 }
 
 #[test]

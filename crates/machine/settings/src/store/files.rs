@@ -3,7 +3,7 @@
 //! A file is only ever created, rewritten from checked settings, or removed. No text from a journal
 //! reaches /etc, and a file that holds anything else than unstall wrote is never touched.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use unstall_text::printable;
 
@@ -27,7 +27,7 @@ pub fn can_persist(plan: &Plan) -> Result<()> {
 
 impl Store {
     /// Whether the file exists, and if so whether unstall wrote it.
-    fn is_our_file(&self, path: &std::path::Path) -> Result<Option<bool>> {
+    fn is_our_file(&self, path: &Path) -> Result<Option<bool>> {
         match self.system.load(path) {
             Ok(text) => Ok(text.map(|text| self.kept.texts.contains(&text))),
             Err(_) if path.is_symlink() => Ok(Some(false)),
@@ -75,12 +75,42 @@ impl Store {
         let mut written = Vec::new();
         for ((file, _), text) in FILES.iter().zip(texts) {
             let path = self.root.join(file);
-            if self.is_our_file(&path)? != Some(false) {
-                self.system.save(&path, text.as_deref(), true).map_err(Error::io(&path))?;
+            if self.set_file(&path, text.as_deref())? {
                 written.extend(text.map(|_| path));
             }
         }
         self.keep(done).map(|()| written)
+    }
+
+    /// Replaces or removes one file. False if it is somebody else's.
+    fn set_file(&self, path: &Path, text: Option<&str>) -> Result<bool> {
+        if self.is_our_file(path)? == Some(false) {
+            return Ok(false);
+        }
+        self.system.save(path, text, true).map_err(Error::io(path)).map(|()| true)
+    }
+
+    /// Removes each file that can be removed, and corrects the `expected` items for the others.
+    /// The record of them stays until none has failed.
+    pub(super) fn remove_files(&mut self, expected: Vec<Item>) -> Vec<Item> {
+        let mut items = expected;
+        if self.kept == Kept::default() {
+            return items;
+        }
+        let paths = FILES.iter().map(|(file, _)| self.root.join(file));
+        let mut failures: Vec<_> =
+            paths.filter_map(|path| Some((self.set_file(&path, None).err()?, path))).collect();
+        if failures.is_empty() {
+            failures.extend(self.keep(Kept::default()).err().map(|it| (it, self.kept_file())));
+        }
+        for (error, path) in failures {
+            let failed = Item::file(&path, Outcome::Failed { error: error.to_string() });
+            match items.iter_mut().find(|item| item.name == failed.name) {
+                Some(item) => *item = failed,
+                None => items.push(failed),
+            }
+        }
+        items
     }
 
     fn keep(&mut self, kept: Kept) -> Result<()> {

@@ -44,22 +44,12 @@ impl Store {
     ///
     /// What fails stays in the journal, for another try. What is left alone is reported once.
     pub fn undo(&mut self) -> Result<Report> {
-        let mut files = self.file_items();
-        let still_live = self.still_live();
+        let (files, still_live) = (self.file_items(), self.still_live());
         // The files are dealt with below, whatever a killed run meant to do with them.
         self.live.unsettled_files = None;
         let (verdicts, mut items) = self.choose(|_| true)?;
         // Files go first, or udev could set a value again just after it was restored.
-        if self.kept != Default::default()
-            && let Err(error) = self.set_files(Vec::new())
-        {
-            let left = self.file_items();
-            for file in files.iter_mut().filter(|it| it.outcome == Outcome::Removed) {
-                if left.contains(file) {
-                    file.outcome = Outcome::Failed { error: error.to_string() };
-                }
-            }
-        }
+        let files = self.remove_files(files);
         self.restore(&verdicts, &mut items)?;
         Ok(Report { items: [items, files, still_live].concat() })
     }

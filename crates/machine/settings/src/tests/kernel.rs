@@ -25,6 +25,8 @@ pub struct State {
     pub life: Option<usize>,
     /// A setting that cannot be written.
     pub broken: Option<&'static str>,
+    /// Stored files that cannot be replaced or removed.
+    pub read_only: Vec<&'static str>,
     pub syncs: usize,
 }
 
@@ -178,6 +180,9 @@ impl System for Kernel {
     fn save(&self, path: &Path, text: Option<&str>, durable: bool) -> io::Result<()> {
         let mut state = self.state();
         state.step()?;
+        if state.read_only.iter().any(|it| path == Path::new(it)) {
+            return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+        }
         state.syncs += usize::from(durable);
         match text {
             Some(text) => state.files.insert(path.into(), text.into()),
