@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use unstall_bench::Helper;
 use unstall_core::{Bytes, Rate, parse_duration};
 use unstall_host::Root;
-use unstall_settings::{Error, Key, Owner, Plan, STATE_DIR, Store, render};
+use unstall_settings::{Error, Key, Owner, Plan, STATE_DIR, Store, render_for};
 use unstall_text::{printable, shell_words};
 use unstall_tune::speed::{self, Source};
 use unstall_tune::{Goal, Note, Site, advise, measure, trial};
@@ -137,7 +137,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     if let Some(format) = args.format {
         report.measured.iter().for_each(|measured| note(format_args!("measured:\n{measured}")));
         report.advice.notes.iter().for_each(note);
-        write!(io::stdout().lock(), "{}", render(&report.advice.whole, format.into()))?;
+        let (text, notes) = render_for(&root, &report.advice.whole, format.into());
+        notes.iter().for_each(note);
+        write!(io::stdout().lock(), "{text}")?;
         return Ok(ExitCode::SUCCESS);
     }
     if !args.json {
@@ -165,6 +167,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
         ask(&args, verb, &report.site, plan)?;
         let files = store.apply(plan, args.persist)?.files;
         files.iter().for_each(|file| note(format_args!("wrote {}", printable(file))));
+        if let Some(limit) = store.assumed_limit().filter(|_| args.persist) {
+            note(format_args!(
+                "caps are kept as shares of the host's dirty limit of {limit}, which unstall did \
+                 not set; if the limit is different after a reboot, run this command again"
+            ));
+        }
         let lasting = if args.persist { "" } else { " until the next reboot or replug" };
         let (scope, undo) = (scope(&report.site, plan), undo_command(&args.state_dir));
         note(format_args!("applied {scope}{lasting}; to take it back: {undo}"));

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use unstall_core::Bytes;
 
 use crate::knobs::{Setting, Value};
-use crate::{Error, Result};
+use crate::{Error, Result, share};
 
 const VERSION: u32 = 1;
 
@@ -48,9 +49,17 @@ pub struct Persisted {
     pub before: Value,
     /// The boot in which that was read.
     pub boot: String,
+    /// For a cap that the files give as a [share]: the host's limit that it is a share of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_bytes: Option<u64>,
 }
 
 impl Persisted {
+    /// The share that stands for it in the files, if one does.
+    pub fn share(&self) -> Option<Setting> {
+        share::of(&self.setting, Bytes(self.limit_bytes?))
+    }
+
     fn check(&self) -> Result<()> {
         self.setting.check()?;
         self.setting.with(self.before.clone()).check()

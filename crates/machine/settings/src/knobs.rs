@@ -13,7 +13,7 @@ use crate::{Change, Error, Identity, Key, Plan, Result};
 /// Host limits come before `max_bytes`, which is stored as a share of them, and whatever resets
 /// other settings comes before those.
 const ALLOWED: &[&[&str]] = &[
-    &["vm.dirty_bytes", "vm.dirty_ratio"],
+    &[DIRTY_BYTES, DIRTY_RATIO],
     &["vm.dirty_background_bytes", "vm.dirty_background_ratio"],
     &["vm.dirty_expire_centisecs"],
     &["vm.dirty_writeback_centisecs"],
@@ -36,10 +36,13 @@ const ALLOWED: &[&[&str]] = &[
     &["queue/iosched/write_lat_nsec"],
     &["queue/max_sectors_kb"],
     &["queue/read_ahead_kb"],
-    &["bdi/max_ratio_fine", "bdi/max_ratio", MAX_BYTES],
+    &[MAX_RATIO_FINE, "bdi/max_ratio", MAX_BYTES],
     &["bdi/strict_limit"],
 ];
-const SCHEDULER: &str = "queue/scheduler";
+pub const DIRTY_BYTES: &str = "vm.dirty_bytes";
+pub const DIRTY_RATIO: &str = "vm.dirty_ratio";
+pub const MAX_RATIO_FINE: &str = "bdi/max_ratio_fine";
+pub const SCHEDULER: &str = "queue/scheduler";
 pub const MAX_BYTES: &str = "bdi/max_bytes";
 
 /// A disk, or a file system's own bdi.
@@ -136,7 +139,7 @@ impl Setting {
         Self { device: self.device.clone(), value }
     }
 
-    fn named(&self, name: &str) -> Self {
+    pub fn named(&self, name: &str) -> Self {
         self.with(Value { name: name.into(), text: String::new() })
     }
 
@@ -223,7 +226,7 @@ impl Setting {
 
     /// Whether writing it passes through a state that cannot be foretold.
     pub fn is_roundabout(&self) -> bool {
-        self.value.name == "vm.dirty_ratio" && self.value.text == "0"
+        self.value.name == DIRTY_RATIO && self.value.text == "0"
     }
 
     /// Writes it and reads it back.

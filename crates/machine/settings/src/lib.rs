@@ -12,16 +12,20 @@ mod nfs;
 mod plan;
 mod render;
 mod report;
+mod share;
 pub mod speeds;
 mod store;
 mod system;
 #[cfg(test)]
 mod tests;
+mod tuned;
 mod udev;
 
 pub use error::{Error, Result};
 pub use identity::{Identity, Source, Stable};
 pub use plan::{Change, Key, Plan};
+#[doc(hidden)]
+pub use render::render_for;
 pub use render::{Format, render};
 pub use report::{Applied, Item, Outcome, Report};
 pub use store::{Owner, Store, can_persist};

@@ -1,9 +1,14 @@
 //! A plan as a file for other tools.
 
+use unstall_core::Bytes;
+use unstall_host::Root;
 use unstall_text::{printable, shell_words};
 
+use crate::journal::Persisted;
 use crate::knobs::{Device, Setting, is_word};
-use crate::{Plan, Source, nfs, udev};
+use crate::share::{self, Limit};
+use crate::system::System;
+use crate::{Plan, Source, nfs, tuned, udev};
 
 /// Whom a plan is printed for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,23 +39,43 @@ disk() {
 }
 "#;
 
+/// The persisted file that holds the host's settings.
+pub(crate) const SYSCTL_FILE: &str = "etc/sysctl.d/99-unstall.conf";
+
 /// The plan in `format`, in the order to write it. What the format cannot say becomes a comment.
 pub fn render(plan: &Plan, format: Format) -> String {
+    text(plan, format, None, &[])
+}
+
+/// [`render`] for the machine under `root`, whose dirty limit and tuned profile it takes into
+/// account. Also returns what the user should be told.
+pub fn render_for(root: &Root, plan: &Plan, format: Format) -> (String, Vec<String>) {
+    let (include, notes) =
+        if format == Format::Tuned { tuned::in_use(root) } else { Default::default() };
+    (text(plan, format, Some(root), &include), notes)
+}
+
+fn text(plan: &Plan, format: Format, system: Option<&dyn System>, include: &[String]) -> String {
     let mut changes: Vec<_> = plan.changes.iter().map(|it| (it, Setting::of(it))).collect();
     changes.sort_by_key(|(_, setting)| setting.as_ref().ok().and_then(Setting::rank));
-    let mut out = String::from(match format {
-        Format::Sh => SH_HEAD,
-        Format::Tuned => "[main]\nsummary=Write-back settings from unstall tune\n",
-        Format::Sysctl | Format::Udev => "# Write-back settings from unstall tune.\n",
-    });
-    let mut section = "";
-    for (change, setting) in changes {
-        let line = setting.map_err(|error| error.to_string()).and_then(|setting| {
-            let line = line(&setting, format)?;
-            let needed = if setting.device.is_some() { TUNED_SYSFS } else { "\n[sysctl]\n" };
-            if format == Format::Tuned && section != needed {
+    let settings: Vec<_> = changes.iter().filter_map(|(_, it)| it.as_ref().ok()).collect();
+    let limit = share_base(&settings, format, system);
+    let mut out = match format {
+        Format::Sh => SH_HEAD.into(),
+        Format::Tuned => tuned::head(include, &settings),
+        Format::Sysctl | Format::Udev => "# Write-back settings from unstall tune.\n".into(),
+    };
+    let mut section = String::new();
+    for (change, setting) in &changes {
+        let line = setting.as_ref().map_err(|error| error.to_string()).and_then(|setting| {
+            let line = match limit.and_then(|limit| Some((limit, share::of(setting, limit)?))) {
+                Some((limit, share)) => share_comment(setting, limit) + &line(&share, format)?,
+                None => line(setting, format)?,
+            };
+            let needed = (format == Format::Tuned).then(|| tuned::section(setting, &settings));
+            if let Some(needed) = needed.filter(|needed| *needed != section) {
+                out += &needed;
                 section = needed;
-                out += needed;
             }
             Ok(line)
         });
@@ -64,17 +89,44 @@ pub fn render(plan: &Plan, format: Format) -> String {
     out
 }
 
-const TUNED_SYSFS: &str = "\n# Disks go by kernel name here, which can change at a reboot. udev rules avoid that.\n[sysfs]\n";
+/// The host's limit, if `format` has to give caps as a [share] of it.
+fn share_base(settings: &[&Setting], format: Format, system: Option<&dyn System>) -> Option<Bytes> {
+    let value = Limit::among(settings.iter().copied()).cloned();
+    let limit = Limit::of(&value.or_else(|| Limit::setting().state(system?))?, system)?;
+    let is_needed = match format {
+        Format::Udev => !limit.is_stock,
+        // tuned would save the old cap in bytes, which the kernel refuses once the limit is lower.
+        Format::Tuned => true,
+        // A script sets the limit first.
+        Format::Sh | Format::Sysctl => false,
+    };
+    is_needed.then_some(limit.size)
+}
+
+fn share_comment(cap: &Setting, limit: Bytes) -> String {
+    let size = Bytes(cap.value.text.parse().unwrap_or_default());
+    comment(&format!("{size}, in millionths of the host's dirty limit of {limit}."))
+}
 
 /// The text of a persisted file, or `None` if it would set nothing.
-pub(crate) fn persisted<'a>(
-    settings: impl Iterator<Item = &'a Setting>,
-    format: Format,
-) -> Option<String> {
-    let mut settings: Vec<_> = settings.collect();
-    settings.sort_by_key(|setting| setting.rank());
-    let lines = settings.iter().filter_map(|setting| Some(line(setting, format).ok()? + "\n"));
-    let body: String = lines.collect();
+pub(crate) fn persisted(settings: &[Persisted], format: Format) -> Option<String> {
+    let has_limit = Limit::among(settings.iter().map(|it| &it.setting)).is_some();
+    let mut settings: Vec<_> = settings.iter().collect();
+    settings.sort_by_key(|it| it.setting.rank());
+    let lines = |it: &Persisted| {
+        let plain = line(&it.setting, format).ok()?;
+        let Some((share, limit)) = it.share().zip(it.limit_bytes) else {
+            return Some(plain + "\n");
+        };
+        let (why, share) = (share_comment(&it.setting, Bytes(limit)), line(&share, format).ok()?);
+        // If the file that sets the limit is removed alone, the share would be one of another limit.
+        let file = format!("\"/{SYSCTL_FILE}\"");
+        Some(match has_limit {
+            true => format!("{why}TEST=={file}, {share}\nTEST!={file}, {plain}\n"),
+            false => format!("{why}{share}\n"),
+        })
+    };
+    let body: String = settings.into_iter().filter_map(lines).collect();
     let head =
         "# Written by `unstall tune --persist`. `unstall undo` removes it, unless it is edited.";
     (!body.is_empty()).then(|| format!("{head}\n{body}"))
@@ -88,7 +140,7 @@ fn line(setting: &Setting, format: Format) -> Result<String, String> {
         (Format::Sysctl, Some(_)) => Err(format!("{setting} is a device's; see --format udev")),
         (Format::Udev, None) => Err(format!("{setting} is the host's; see --format sysctl")),
         (Format::Udev, Some(_)) => udev::rule(setting).map_err(|error| error.to_string()),
-        (Format::Tuned, None) => Ok(format!("{name}={text}")),
+        (Format::Tuned, None) => Ok(tuned::sysctl(setting)),
         (Format::Tuned, Some(device)) => match btrfs_path(device, name) {
             Some(path) => Ok(format!("{path}={text}")),
             None if device.identity.own_bdi => Err(format!("{setting} is renamed at each mount")),

@@ -8,6 +8,7 @@
 //! The record of the persisted files outlives a boot, and is synced before they change. `tune` also
 //! syncs a setting's first old value. The guard never syncs its journal.
 
+mod caps;
 mod files;
 mod undo;
 
@@ -90,7 +91,8 @@ impl Store {
     }
 
     /// Makes all of the plan's changes and reads them back, or makes none. With `persist`, they
-    /// are also added to the files that repeat them after a reboot or a replug.
+    /// are also added to the files that repeat them after a reboot or a replug. If the plan
+    /// moves the host's limit, the caps of earlier plans keep their size.
     ///
     /// A setting keeps the first old value that was journalled for it. Only `persist`, and `tune`'s
     /// first change of a setting, wait for the journal to reach its disk.
@@ -123,6 +125,7 @@ impl Store {
     /// Journals the present values, then writes the new ones.
     fn begin(&mut self, settings: &[Setting], persist: bool) -> Result<()> {
         self.revert()?;
+        let settings = &self.with_earlier_caps(settings)?;
         let unsettled = self.prepare(settings)?;
         // The guard acts in the middle of a stall, perhaps of the disk that holds the journal.
         let is_first = unsettled.iter().any(|step| self.entry(&step.old).is_none());

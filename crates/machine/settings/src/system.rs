@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use unstall_host::Root;
+use unstall_core::Bytes;
+use unstall_host::{Root, memory};
 
 use crate::{Identity, folder};
 
@@ -13,6 +14,8 @@ pub trait System: Send {
     fn read(&self, path: &str) -> Option<String>;
     /// Writes a file of the kernel, and never creates one.
     fn write(&self, path: &str, text: &str) -> io::Result<()>;
+    /// A figure of /proc/vmstat that is counted in pages.
+    fn vmstat_size(&self, key: &str) -> Option<Bytes>;
     /// The names of all disks, or of all bdis.
     fn names(&self, own_bdi: bool) -> Vec<String>;
     /// What goes by `name` now.
@@ -31,6 +34,10 @@ impl System for Root {
     fn write(&self, path: &str, text: &str) -> io::Result<()> {
         let mut file = File::options().write(true).truncate(true).open(self.join(path))?;
         file.write_all(format!("{text}\n").as_bytes())
+    }
+
+    fn vmstat_size(&self, key: &str) -> Option<Bytes> {
+        memory::vmstat_size(self, key)
     }
 
     fn names(&self, own_bdi: bool) -> Vec<String> {

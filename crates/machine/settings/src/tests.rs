@@ -1,5 +1,6 @@
 //! Applying and undoing, on an invented kernel.
 
+mod caps;
 mod files;
 mod kernel;
 

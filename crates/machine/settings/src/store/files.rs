@@ -10,13 +10,11 @@ use unstall_text::printable;
 use super::{Owner, Store};
 use crate::journal::{Entry, Kept, Persisted};
 use crate::knobs::{Device, Setting};
-use crate::render::persisted;
+use crate::render::{SYSCTL_FILE, persisted};
 use crate::{Error, Format, Item, Outcome, Plan, Result, udev};
 
-const FILES: [(&str, Format); 2] = [
-    ("etc/sysctl.d/99-unstall.conf", Format::Sysctl),
-    ("etc/udev/rules.d/99-unstall.rules", Format::Udev),
-];
+const FILES: [(&str, Format); 2] =
+    [(SYSCTL_FILE, Format::Sysctl), ("etc/udev/rules.d/99-unstall.rules", Format::Udev)];
 
 /// Refuses a plan for a device that could not be recognised after a reboot.
 pub fn can_persist(plan: &Plan) -> Result<()> {
@@ -57,16 +55,16 @@ impl Store {
                 known.setting.value = setting.value.clone();
             } else if let Some(entry) = entry {
                 let (before, boot) = (entry.old.value.clone(), self.boot.clone());
-                all.push(Persisted { setting: setting.clone(), before, boot });
+                all.push(Persisted { setting: setting.clone(), before, boot, limit_bytes: None });
             }
         }
+        self.fit_to_next_boot(&mut all, live)?;
         self.set_files(all)
     }
 
     /// Makes the files hold exactly `settings`. Repeating it after a kill finishes it.
     pub(super) fn set_files(&mut self, settings: Vec<Persisted>) -> Result<Vec<PathBuf>> {
-        let texts =
-            FILES.map(|(_, format)| persisted(settings.iter().map(|it| &it.setting), format));
+        let texts = FILES.map(|(_, format)| persisted(&settings, format));
         let done = Kept { settings, texts: texts.iter().flatten().cloned().collect() };
         if !done.texts.iter().all(|text| self.kept.texts.contains(text)) {
             let texts = [&self.kept.texts[..], &done.texts].concat();
@@ -123,7 +121,7 @@ impl Store {
     pub(super) fn file_items(&self) -> Vec<Item> {
         let item = |&(file, format): &(&str, Format)| {
             let path = self.root.join(file);
-            let expected = persisted(self.kept.settings.iter().map(|it| &it.setting), format);
+            let expected = persisted(&self.kept.settings, format);
             let outcome = match self.is_our_file(&path) {
                 Ok(Some(true)) => Outcome::Removed,
                 Ok(Some(false)) if expected.is_some() => Outcome::Changed,
@@ -137,9 +135,9 @@ impl Store {
 
     /// Whether the files, read again by udev or sysctl, explain the present value.
     pub(super) fn is_from_files(&self, setting: &Setting) -> bool {
-        let mut lines = self.kept.settings.iter().map(|it| &it.setting);
-        let line = lines.find(|line| is_same_line(line, setting));
-        line.is_some_and(|line| setting.with(line.value.clone()).holds(&*self.system))
+        let known = self.kept.settings.iter().filter(|it| is_same_line(&it.setting, setting));
+        let mut lines = known.flat_map(|it| [Some(it.setting.clone()), it.share()]).flatten();
+        lines.any(|line| setting.with(line.value).holds(&*self.system))
     }
 
     /// What the files have set without a journal seeing it: in a later boot, or after a replug.
@@ -165,7 +163,7 @@ impl Store {
         settings.into_iter().filter_map(item).collect()
     }
 
-    fn find_again(&self, device: &Device) -> Option<Device> {
+    pub(super) fn find_again(&self, device: &Device) -> Option<Device> {
         let own_bdi = device.identity.own_bdi;
         self.system.names(own_bdi).into_iter().find_map(|name| {
             let identity = self.system.identify(&name, own_bdi)?;

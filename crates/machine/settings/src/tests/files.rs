@@ -4,13 +4,14 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use rustix::param::page_size;
 use unstall_core::Rate;
 use unstall_host::Root;
 use unstall_host::mounts::Mounts;
 
-use super::{LIVE, disk, everything, plan_for, tuned};
+use super::{KEPT, Kernel, LIVE, disk, everything, plan, plan_for, tuned};
 use crate::speeds::{Speeds, remember};
-use crate::{Error, Format, Identity, Owner, Source, Store, can_persist, render};
+use crate::{Error, Format, Identity, Owner, Source, Store, can_persist, render, render_for};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/samples");
 
@@ -38,13 +39,67 @@ fn tree(files: &[(&str, &str)]) -> (tempfile::TempDir, Root) {
 fn the_formats_match_their_samples() {
     let files = tuned().snapshot().1;
     assert_sample("boot.json", &files[Path::new(LIVE)]);
-    assert_sample("persisted.json", &files[Path::new("/m/state/tune.persisted.json")]);
+    assert_sample("persisted.json", &files[Path::new(KEPT)]);
+    let kernel = Kernel::new();
+    let capped = plan(&[("vm.dirty_bytes", "400000000"), ("bdi/max_bytes", "40000000")]);
+    kernel.store().apply(&capped, true).unwrap();
+    assert_sample("persisted-cap.json", &kernel.snapshot().1[Path::new(KEPT)]);
     assert_sample("plan.conf", &render(&everything(), Format::Sysctl));
     assert_sample("plan.rules", &render(&everything(), Format::Udev));
     assert_sample("tuned.conf", &render(&everything(), Format::Tuned));
     assert_sample("plan.sh", &render(&everything(), Format::Sh));
     let learned = Speeds::load(Path::new(SAMPLES)).unwrap().get(&disk("naa.5001", 9));
     assert_eq!(learned.unwrap().rate, Rate::mib_per_s(40));
+}
+
+#[test]
+fn a_printed_cap_is_a_share_unless_the_limit_is_the_kernels_own() {
+    let cap = plan(&[("bdi/max_bytes", "40000000")]);
+    let printed = |bytes, ratio, format| {
+        let (_keep, root) = tree(&[
+            ("proc/sys/vm/dirty_bytes", bytes),
+            ("proc/sys/vm/dirty_ratio", ratio),
+            ("proc/vmstat", &format!("nr_dirty_threshold {}\n", (1 << 30) / page_size())),
+        ]);
+        render_for(&root, &cap, format).0
+    };
+    for (bytes, ratio, format, expected) in [
+        ("0", "20", Format::Udev, r#"max_bytes}="40000000""#),
+        ("0", "5", Format::Udev, r#"max_ratio_fine}="37253""#),
+        ("80000000", "0", Format::Udev, r#"max_ratio_fine}="500000""#),
+        ("8192", "0", Format::Udev, r#"max_ratio_fine}="1000000""#),
+        ("0", "20", Format::Tuned, "max_ratio_fine=37253"),
+        ("80000000", "0", Format::Sh, r#"echo 40000000 > "$found/bdi/max_bytes""#),
+    ] {
+        let text = printed(bytes, ratio, format);
+        assert!(text.trim_end().ends_with(expected), "{bytes} {ratio}: {text}");
+    }
+}
+
+#[test]
+fn a_tuned_profile_includes_those_in_use_but_never_itself() {
+    let printed = |files: &[(&str, &str)]| {
+        let (_keep, root) = tree(files);
+        render_for(&root, &everything(), Format::Tuned)
+    };
+    let include = |files: &[(&str, &str)]| {
+        let (text, notes) = printed(files);
+        (text.lines().find_map(|it| it.strip_prefix("include=")).map(String::from), notes.len())
+    };
+    let active = |names| ("etc/tuned/active_profile", names);
+    assert_eq!(include(&[]), (None, 0));
+    assert_eq!(include(&[active("\n")]), (None, 0));
+    assert_eq!(
+        include(&[active("virtual-guest mssql\n")]),
+        (Some("virtual-guest,mssql".into()), 0)
+    );
+    assert_eq!(include(&[active("a ${f:exec:b}\n")]), (Some("a".into()), 1));
+    let earlier = printed(&[active("balanced\n")]).0;
+    for file in ["etc/tuned/ours/tuned.conf", "etc/tuned/profiles/ours/tuned.conf"] {
+        assert_eq!(include(&[active("ours\n"), (file, &earlier)]), (Some("balanced".into()), 0));
+        assert_eq!(include(&[active("ours\n"), (file, "[main]\n")]), (Some("ours".into()), 0));
+        assert_eq!(include(&[active("ours\n"), (file, "")]), (None, 1));
+    }
 }
 
 #[test]

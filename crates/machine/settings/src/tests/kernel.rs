@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use unstall_core::Bytes;
 use unstall_host::Root;
 
 use crate::system::System;
@@ -163,6 +164,14 @@ impl System for Kernel {
     fn write(&self, path: &str, text: &str) -> io::Result<()> {
         self.state().step()?;
         self.state().write(last(path), text)
+    }
+
+    fn vmstat_size(&self, key: &str) -> Option<Bytes> {
+        Some(Bytes(match key {
+            "nr_dirty_threshold" => self.state().limit(),
+            "nr_free_pages" => self.state().dirtyable,
+            _ => 0,
+        }))
     }
 
     fn names(&self, _: bool) -> Vec<String> {
