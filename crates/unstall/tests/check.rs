@@ -206,6 +206,35 @@ fn sysctl_files_apply_by_name_and_mask_by_folder() {
 }
 
 #[test]
+fn a_cap_in_bytes_must_not_meet_a_limit_from_sysctl() {
+    let id = "cap-depends-on-boot-order";
+    let host = |name: &str, value: u64| {
+        format!(
+            "proc/meminfo MemTotal: 67108864 kB; proc/sys/vm/{name} {value}; \
+             etc/sysctl.d/99-unstall.conf vm.{name} = {value}"
+        )
+    };
+    let lowered = host("dirty_bytes", 256 << 20);
+    let rules = |text: &str| format!("etc/udev/rules.d/99-unstall.rules {text}");
+    let cap = r#"KERNEL=="sda", ATTR{bdi/max_bytes}="44040192""#;
+    for (wrong, right) in [
+        (cap, &*cap.replace("max_bytes", "max_ratio_fine")),
+        (&cap.replace("max", "min"), &cap.replace("}=", "}==")),
+        (r#"RUN+="/bin/sh -c 'echo 44040192 > /sys%p/max_bytes'""#, &format!(" # {cap}")),
+        (&format!(r#"TEST!="/etc/gone", {cap}"#), &format!(r#"TEST!="/etc/sysctl.d", {cap}"#)),
+    ] {
+        rule(id, &lowered, &rules(wrong), &rules(right));
+    }
+    rule(id, &rules(cap), &host("dirty_ratio", 12), &host("dirty_ratio", 15));
+
+    let finding = |file: &str| json(&format!("{lowered}; {file}"), "")["findings"][0].to_string();
+    let ours = finding(&rules(cap));
+    assert!(ours.contains("can be about 840 KiB") && ours.contains("--persist"), "{ours}");
+    let theirs = finding(&format!("etc/udev/rules.d/60-usb.rules \n{cap}"));
+    assert!(theirs.contains("60-usb.rules:2") && theirs.contains("here 164062."), "{theirs}");
+}
+
+#[test]
 fn queues_and_caches() {
     let (none, cache) =
         ("SDA/queue/scheduler [none] mq-deadline", "SDA/device/scsi_disk/0:0:0:0/cache_type");

@@ -25,7 +25,8 @@ const SYSCTL_FOLDERS: &str =
 const SYSCTL_LINES_MAX: usize = 1000;
 const CGROUPS_MAX: usize = 4000;
 
-/// [`describe_with_nfs`], and the settings `memory.*`, `cgroup.*`, `sysctl.d/N` and `speed/counted`.
+/// [`describe_with_nfs`], and the settings `memory.*`, `cgroup.*`, `sysctl.d/N`, `udev/N` and
+/// `speed/counted`.
 pub fn audit(root: &Root) -> Machine {
     let (mut machine, speeds) = audit_with_speeds(root);
     for device in &mut machine.devices {
@@ -45,6 +46,7 @@ pub fn audit_with_speeds(root: &Root) -> (Machine, BTreeMap<Arc<str>, Rate>) {
     }
     let lines = sysctl_lines(root).into_iter().enumerate();
     machine.settings.extend(lines.map(|(at, line)| (format!("sysctl.d/{at:04}"), line)));
+    machine.settings.extend(crate::udev::writes_in_bytes(root));
     let diskstats = inside::text(root, "proc/diskstats").unwrap_or_default();
     let speeds = diskstats.lines().filter_map(parse_line).filter_map(|(name, stats)| {
         // A loop device's counters span all the files that it has ever stood for.

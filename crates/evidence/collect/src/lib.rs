@@ -16,6 +16,7 @@ mod nfs;
 mod sampler;
 mod scan;
 mod topology;
+mod udev;
 mod units;
 
 pub use audit::audit;

@@ -1,5 +1,6 @@
 //! The rules on how a machine is set. They tell of risks, so they have no part in the verdict.
 
+mod boot_order;
 mod dirty;
 mod files;
 mod geometry;

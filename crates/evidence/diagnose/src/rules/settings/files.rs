@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use unstall_text::printable;
 
-use super::{Setup, risk};
+use super::{Setup, boot_order, risk};
 use crate::Finding;
 use crate::Severity::{Info, Warning};
 
@@ -78,6 +78,9 @@ pub(super) fn find(setup: &Setup) -> Vec<Finding> {
     for (last, earlier) in by_setting.values().filter_map(|lines| lines.split_last()) {
         findings.extend(beaten(last, earlier));
         findings.extend(not_in_effect(setup, last));
+        if let Some(value) = last.number() {
+            findings.extend(boot_order::find(setup, last.key, value, &last.told()));
+        }
     }
     findings
 }
