@@ -10,6 +10,7 @@ mod machine;
 mod nfs_run;
 mod nfs_tune;
 mod nfs_watch;
+mod persist;
 mod run;
 mod serve;
 mod support;
