@@ -72,4 +72,24 @@ start
 if can_cap; then eventually said 'vda: backlog capped at .* of work at'; else eventually limits_are_fitted; fi
 ! said 'cautious guess' || fail "the speed was forgotten"
 stop
+
+# A write to the host's limits fails and works at a later try, and so does putting them back.
+forbid_limits() { mount --bind -o ro /proc/sys/vm /proc/sys/vm; }
+limits_are_stock() { ! limits_are_fitted; }
+if ! can_cap; then
+    forbid_limits
+    start
+    eventually said 'not done: vm.dirty_bytes: .*; trying again'
+    umount /proc/sys/vm
+    eventually limits_are_fitted
+    forbid_limits
+    echo 'pace = false' >/tmp/guard.toml
+    kill -HUP "$guard"
+    eventually said 'cannot restore'
+    umount /proc/sys/vm
+    # A reload brings forward the look that comes every 30 s.
+    kill -HUP "$guard"
+    eventually limits_are_stock
+    stop
+fi
 echo 'restored: all'

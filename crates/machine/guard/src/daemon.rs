@@ -5,6 +5,7 @@
 mod flight;
 mod floods;
 mod hands;
+mod host_fit;
 mod log;
 mod orders;
 mod pacer;
@@ -33,6 +34,7 @@ use unstall_text::{duration, printable};
 use unstall_timeline::{Deriver, Machine, Tick};
 use unstall_tune::Goal;
 
+use self::host_fit::HostFit;
 use self::log::Log;
 use self::orders::{Order, Orders, Part};
 pub use self::place::Only;
@@ -61,6 +63,7 @@ enum Event {
     Surveyed(Result<Vec<Place>>),
     Yielded(Id, Part, String),
     Failed(Id, Part, String),
+    HostFailed(String),
     Gone,
     Reported(io::Result<Vec<DiskReport>>),
     /// From the driver with this serial number.
@@ -77,8 +80,7 @@ pub struct Daemon {
     options: Options,
     scope: Scope,
     config: Config,
-    /// The speed that the host's limits were fitted to.
-    fitted: Option<Rate>,
+    host_fit: HostFit,
     /// `None` in a dry run, as is `status`.
     pacer: Option<Worker<unstall_flood::Orders>>,
     pacer_failure: Option<String>,
@@ -160,6 +162,10 @@ impl Daemon {
                 self.log.say(format_args!("not done: {why}"));
                 self.ward(&id).into_iter().for_each(|ward| ward.missed(part));
             }
+            Event::HostFailed(why) => {
+                let wait = duration(self.host_fit.fail(self.started.elapsed()));
+                self.log.say(format_args!("not done: {why}; trying again in {wait}"));
+            }
             Event::Gone => self.survey(),
             Event::Reported(reports) => self.hear_pacer(reports),
             Event::Alarm(serial) => {
@@ -197,7 +203,7 @@ impl Daemon {
 
     /// Puts the host's limits back, so that the next step fits them to what is there now.
     fn unfit_host(&mut self) {
-        if self.fitted.take().is_some() {
+        if self.host_fit.forget() {
             self.order(Order::Reset);
             self.wards.iter_mut().for_each(Ward::reset);
         }
@@ -308,14 +314,13 @@ impl Daemon {
         let wards = self.wards.iter().filter(|it| it.policy.cap && !it.place.can_be_capped);
         let slowest = wards.filter_map(|it| Some((it, it.speed()?))).min_by_key(|it| it.1);
         let Some((ward, speed)) = slowest else { return };
-        if self.fitted.is_some_and(|then| then.0.max(speed.0) / 2 < then.0.min(speed.0)) {
+        if !self.host_fit.is_due(self.started.elapsed(), speed) {
             return;
         }
         let (name, dry) = (ward.name(), self.dry_mark());
         self.log.say(format!("host: fitting its limits to {name}, the slowest, at {speed}{dry}"));
         let goal = Goal { backlog: ward.policy.backlog, host: true, ..Goal::new(speed) };
         self.order(Order::Host(ward.place.id.clone(), goal));
-        self.fitted = Some(speed);
     }
 
     fn dry_mark(&self) -> &'static str {

@@ -22,6 +22,8 @@ pub struct Hands {
     held: Vec<Held>,
     /// Orders for these were given before the control thread heard of it.
     yielded: Vec<(Id, Part)>,
+    /// Whether putting the host's limits back may have failed, and is to be tried again.
+    is_host_overdue: bool,
 }
 
 /// Settings that are in the journal.
@@ -43,7 +45,15 @@ fn prefix(part: Part) -> &'static str {
 
 impl Hands {
     pub fn new(root: Root, store: Store, log: Log, events: Sender<Event>) -> Self {
-        Self { root, store, log, events, held: Vec::new(), yielded: Vec::new() }
+        Self {
+            root,
+            store,
+            log,
+            events,
+            held: Vec::new(),
+            yielded: Vec::new(),
+            is_host_overdue: false,
+        }
     }
 
     /// Obeys until it is told to finish.
@@ -52,7 +62,13 @@ impl Hands {
             let (id, part, result) = match orders.take() {
                 Order::Cap(id, Some(cap)) => (id.clone(), Part::Cap, self.cap(&id, cap)),
                 Order::Queue(id, Some(size)) => (id.clone(), Part::Queue, self.shorten(&id, size)),
-                Order::Host(id, goal) => (id.clone(), Part::Cap, self.fit_host(&id, &goal)),
+                Order::Host(id, goal) => match self.fit_host(&id, &goal) {
+                    Err(error) if !matches!(error.downcast_ref(), Some(Error::Taken { .. })) => {
+                        let _ = self.events.send(Event::HostFailed(error.to_string()));
+                        continue;
+                    }
+                    result => (id, Part::Cap, result),
+                },
                 Order::Cap(id, None) => (id.clone(), Part::Cap, self.release(&id, Part::Cap)),
                 Order::Queue(id, None) => (id.clone(), Part::Queue, self.release(&id, Part::Queue)),
                 Order::Inspect => {
@@ -77,13 +93,20 @@ impl Hands {
     /// Puts back whatever the journal holds, from this run or from one that was killed.
     pub fn restore_all(&mut self) -> Result<()> {
         self.held.clear();
+        self.is_host_overdue = true;
         let report = self.store.undo()?;
+        self.conclude(&report)
+    }
+
+    /// Logs what an undo that took in the host's limits has put back.
+    fn conclude(&mut self, report: &Report) -> Result<()> {
+        self.is_host_overdue = !report.is_complete();
         for item in report.items.iter().filter(|it| it.outcome == Outcome::Restored) {
             let device = item.device.as_deref().unwrap_or("host");
             let original = item.original.as_deref().unwrap_or_default();
             self.log.say(format_args!("{device}: {} is back at {original}", item.name));
         }
-        complete(&report)
+        complete(report)
     }
 
     fn holds(&self, id: &Id, part: Part) -> bool {
@@ -126,7 +149,9 @@ impl Hands {
         for Change { key, proposed, why, .. } in &plan.changes {
             self.log.say(format_args!("host: {key} = {proposed}: {why}"));
         }
-        self.apply(id, Part::Cap, plan)
+        self.apply(id, Part::Cap, plan)?;
+        self.is_host_overdue = false;
+        Ok(())
     }
 
     /// Read afresh: swap or another user of the disk may have come since the last survey.
@@ -194,6 +219,12 @@ impl Hands {
         for (id, part) in overdue.map(|it| (it.id.clone(), it.part)).collect::<Vec<_>>() {
             // The first failure was logged.
             let _ = self.release(&id, part);
+        }
+        if self.is_host_overdue
+            && let Ok(report) = self.store.undo_host()
+        {
+            // The first failure was logged, and only success is news.
+            let _ = self.conclude(&report);
         }
         self.yielded.retain(|(id, _)| id.is_present(&self.root));
         for item in self.store.pending().items.iter().filter(|it| it.outcome == Outcome::Changed) {

@@ -127,7 +127,7 @@ impl Daemon {
             stalls: Default::default(),
             wards: Vec::new(),
             recorder: None,
-            fitted: None,
+            host_fit: Default::default(),
             pacer,
             pacer_failure: None,
             floods: Default::default(),

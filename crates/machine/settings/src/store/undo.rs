@@ -61,6 +61,16 @@ impl Store {
             it.device.as_ref().is_some_and(|it| it.name == name)
                 && it.value.name.starts_with(prefix)
         };
+        self.undo_chosen(is_chosen)
+    }
+
+    /// Undoes the live values of the host, and no others.
+    #[doc(hidden)]
+    pub fn undo_host(&mut self) -> Result<Report> {
+        self.undo_chosen(|it| it.device.is_none())
+    }
+
+    fn undo_chosen(&mut self, is_chosen: impl Fn(&Setting) -> bool) -> Result<Report> {
         let (verdicts, mut items) = self.choose(is_chosen)?;
         self.restore(&verdicts, &mut items)?;
         Ok(Report { items })
