@@ -3,7 +3,8 @@
 use unstall_core::Bytes;
 use unstall_diagnose::limits::policy::Floor;
 use unstall_settings::{Change, Key};
-use unstall_text::duration;
+use unstall_text::{duration, printable};
+use unstall_timeline::{DeviceInfo, DeviceKind};
 
 use crate::advice::{TOLERANCE, is_near, whole_mib};
 use crate::{Advice, Goal, Site};
@@ -67,7 +68,26 @@ pub(crate) fn advise(site: &Site, goal: &Goal, advice: &mut Advice) -> Bytes {
     let why = format!("write-back starts at {background}, well before writers are blocked");
     let cost = "short-lived files reach the disk more often";
     set("vm.dirty_background_bytes", due || starts_late, background, why, cost);
+    if limit < now {
+        let others = site.machine.devices.iter().filter(|it| it.name != site.device.name);
+        advice.notes.extend(others.filter_map(|device| squeezed_cap(device, limit)));
+    }
     limit
+}
+
+/// A warning, if the strict cap of `device` is too small a share of the lower `limit`.
+fn squeezed_cap(device: &DeviceInfo, limit: Bytes) -> Option<String> {
+    let number = |name| device.settings.get(name)?.parse::<u64>().ok();
+    let cap = limit.scale(number("bdi/max_ratio_fine")? as f64 / 1e6);
+    // FUSE starts with a small strict cap, which nobody has chosen.
+    let is_chosen = number("bdi/strict_limit")? == 1 && device.kind != DeviceKind::Fuse;
+    (is_chosen && Floor::of([device]).is_breached_by(cap)).then(|| {
+        format!(
+            "The cap on {} is a share of the host's limit, and falls to {cap} with it. unstall \
+             corrects its own caps; set any other again afterwards.",
+            printable(&*device.name)
+        )
+    })
 }
 
 /// Where write-back should start under `limit`.

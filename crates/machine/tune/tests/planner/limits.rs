@@ -91,6 +91,19 @@ fn what_was_applied_earlier_can_still_be_made_to_last() {
     assert_eq!(lines(&second.whole), lines(&first.plan));
 }
 
+#[test]
+fn a_lower_limit_warns_of_the_other_caps_that_it_would_make_too_small() {
+    let warnings = |share, strict, goal| {
+        let other = disk("sdb", &[("bdi/max_ratio_fine", share), ("bdi/strict_limit", strict)]);
+        let notes = advise(&site(vec![disk("sda", &[]), other]), &goal).notes;
+        notes.into_iter().filter(|note| note.contains("sdb")).collect::<Vec<_>>().join("\n")
+    };
+    assert!(warnings("31250", "1", with_host(40)).contains("falls to 8.0 MiB"));
+    assert_eq!(warnings("31250", "1", goal(40)), "");
+    assert_eq!(warnings("31250", "0", with_host(40)), "");
+    assert_eq!(warnings("250000", "1", with_host(40)), "");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 4000,
