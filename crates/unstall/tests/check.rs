@@ -93,6 +93,17 @@ fn the_worst_stall_is_the_backlog_over_the_speed() {
 }
 
 #[test]
+fn fuse_on_a_disk_has_its_own_cap_whatever_its_subtype() {
+    for fs_type in ["fuseblk", "fuseblk.ntfs"] {
+        let files =
+            format!("{}; BDI/max_ratio 100; BDI-fuseblk/max_ratio 1", mounted(fs_type, "rw"));
+        let report = json(&files, "");
+        assert_eq!(report["devices"][0]["backlog_bytes"], 6 << 20, "{fs_type}");
+        assert_eq!(ids(&report), "", "{fs_type}");
+    }
+}
+
+#[test]
 fn dirty_limits() {
     let (bytes, cap) = ("proc/sys/vm/dirty_bytes", "BDI/max_ratio 1; BDI/strict_limit 1");
     rule("limit-too-high", LARGE, "", cap);

@@ -10,6 +10,8 @@
 mod backlog;
 #[doc(hidden)]
 pub mod diskstats;
+#[doc(hidden)]
+pub mod file_system;
 mod round;
 mod speed;
 mod units;

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use unstall_core::file_system::Family;
+
 use crate::{DeviceNumber, Root};
 
 /// One line of mountinfo.
@@ -32,12 +34,15 @@ impl Mount {
         self.options.iter().find_map(|option| option.strip_prefix(key)?.strip_prefix('='))
     }
 
+    /// The family of its file system.
+    #[doc(hidden)]
+    pub fn family(&self) -> Family {
+        Family::of(&self.fs_type)
+    }
+
     /// Whether its files live in memory or are made up by the kernel, so are never written back.
     pub fn is_memory(&self) -> bool {
-        const TYPES: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts \
-            devtmpfs efivarfs fusectl hugetlbfs mqueue nfsd nsfs proc pstore ramfs rootfs \
-            rpc_pipefs securityfs selinuxfs sysfs tmpfs tracefs";
-        TYPES.split(' ').any(|name| name == self.fs_type)
+        self.family() == Family::Memory
     }
 }
 

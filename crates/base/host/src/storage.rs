@@ -1,5 +1,7 @@
 //! Where a file system keeps its data, which decides how its write-back can be steered and synced.
 
+use unstall_core::file_system::Family;
+
 use crate::mounts::Mount;
 
 /// What stands behind a mount.
@@ -26,17 +28,17 @@ pub enum Storage {
 impl Storage {
     /// The storage behind `mount`.
     pub fn of(mount: &Mount) -> Self {
-        match mount.fs_type.split('.').next().unwrap_or_default() {
-            _ if mount.is_memory() => Self::Memory,
-            "overlay" => Self::Overlay,
-            "nfs" | "nfs4" => Self::Nfs,
-            "fuseblk" => Self::FuseBlock,
-            "fuse" => Self::Fuse,
+        match mount.family() {
+            Family::Memory => Self::Memory,
+            Family::Overlay => Self::Overlay,
+            Family::Nfs => Self::Nfs,
+            Family::FuseBlock => Self::FuseBlock,
+            Family::Fuse => Self::Fuse,
             // It may span several devices, so it has a number of its own.
-            "btrfs" => Self::Block,
+            Family::Btrfs => Self::Block,
             _ if mount.device.is_block() => Self::Block,
-            "bcachefs" | "ubifs" | "zfs" => Self::OwnCache,
-            _ => Self::Remote,
+            Family::OwnCache => Self::OwnCache,
+            Family::Virtiofs | Family::Network | Family::Other => Self::Remote,
         }
     }
 
@@ -70,6 +72,7 @@ mod tests {
             ("0:41", "overlay", Storage::Overlay),
             ("0:42", "zfs", Storage::OwnCache),
             ("8:2", "fuseblk", Storage::FuseBlock),
+            ("8:3", "fuseblk.ntfs", Storage::FuseBlock),
             ("0:43", "fuse.sshfs", Storage::Fuse),
             ("0:44", "nfs4", Storage::Nfs),
             ("0:45", "cifs", Storage::Remote),

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use unstall_core::Bytes;
+use unstall_core::file_system::Family;
 use unstall_host::block::Disk;
 use unstall_host::block::resolve::{self, Bdi, Btrfs};
 use unstall_host::mounts::{Mount, Mounts};
-use unstall_host::storage::Storage;
 use unstall_host::{DeviceNumber, Root};
 use unstall_timeline::{DeviceInfo, DeviceKind, MountInfo, Settings};
 
@@ -67,10 +67,8 @@ impl Topology {
             survey.map.by_mount.insert(mount.id, mount.device);
             survey.map.by_point.insert(mount.point.as_path().into(), mount.device);
         }
-        let (overlays, plain): (Vec<_>, Vec<_>) = mounts
-            .iter()
-            .filter(|m| !m.is_memory())
-            .partition(|m| Storage::of(m) == Storage::Overlay);
+        let (overlays, plain): (Vec<_>, Vec<_>) =
+            mounts.iter().filter(|m| !m.is_memory()).partition(|m| m.family() == Family::Overlay);
         plain.into_iter().chain(overlays).for_each(|mount| survey.add_mount(mount));
         survey.finish();
         (Self { mounts, ..survey.map }, survey.devices)
@@ -205,16 +203,15 @@ impl Survey<'_> {
 
     /// The place of the device that takes the writes to `mount`. One without a disk is added.
     fn device_of(&mut self, mount: &Mount) -> Option<usize> {
-        let kind = match Storage::of(mount) {
-            Storage::Overlay => {
+        let kind = match mount.family() {
+            Family::Overlay => {
                 return self.map.index(&self.map.holding(resolve::upper_folder(mount)?)?.name);
             }
-            Storage::Fuse => DeviceKind::Fuse,
-            _ if mount.fs_type == "virtiofs" => DeviceKind::Fuse,
-            _ if resolve::is_network(mount) => DeviceKind::Network,
-            storage => {
+            Family::Fuse | Family::Virtiofs => DeviceKind::Fuse,
+            Family::Nfs | Family::Network => DeviceKind::Network,
+            family => {
                 let at = self.block_device_of(mount)?;
-                if storage == Storage::FuseBlock
+                if family == Family::FuseBlock
                     && let Some(Bdi::Own(name)) = Bdi::of(self.root, mount)
                 {
                     self.map.nodes[at].bdis.push(name);
@@ -244,7 +241,12 @@ impl Survey<'_> {
     /// Adds what can be told only once every device and mount is known.
     fn finish(&mut self) {
         for (device, node) in self.devices.iter_mut().zip(&self.map.nodes) {
-            let is_own = |mount: &MountInfo| is_among("btrfs fuseblk overlay", &mount.fs_type);
+            let is_own = |mount: &MountInfo| {
+                matches!(
+                    Family::of(&mount.fs_type),
+                    Family::Btrfs | Family::FuseBlock | Family::Overlay
+                )
+            };
             let bdi =
                 if device.mounts.iter().all(is_own) { node.bdis.last() } else { node.bdis.first() };
             if let Some(folder) = bdi.map(|bdi| Path::new("sys/class/bdi").join(bdi)) {

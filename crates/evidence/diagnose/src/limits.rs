@@ -5,6 +5,7 @@ pub mod policy;
 
 use std::time::Duration;
 
+use unstall_core::file_system::Family;
 use unstall_core::{Bytes, Rate};
 
 /// Below this, a limit slows ordinary work such as linking, which rewrites the same pages.
@@ -31,7 +32,11 @@ pub const FAST: Rate = Rate::mib_per_s(400);
 
 /// The least limit for a device that holds these types of file system.
 pub fn floor<'a>(fs_types: impl IntoIterator<Item = &'a str>) -> Bytes {
-    if fs_types.into_iter().any(|fs_type| fs_type == "btrfs") { BTRFS_FLOOR } else { FLOOR }
+    if fs_types.into_iter().any(|fs_type| Family::of(fs_type) == Family::Btrfs) {
+        BTRFS_FLOOR
+    } else {
+        FLOOR
+    }
 }
 
 /// What is left of a host-wide `limit` in a cgroup that may use `cgroup` of the host's `dirtyable`

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use unstall_core::file_system::Family;
 use unstall_core::{Bytes, Rate};
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine, Settings, Timeline};
 
@@ -94,7 +95,7 @@ pub(crate) fn share(device: &DeviceInfo) -> f64 {
 /// FUSE was strict before there was a file to say so.
 pub(crate) fn is_strict(device: &DeviceInfo) -> bool {
     let is_fuse = device.kind == DeviceKind::Fuse
-        || device.mounts.iter().any(|mount| mount.fs_type == "fuseblk");
+        || device.mounts.iter().any(|mount| Family::of(&mount.fs_type).starts_capped());
     number(&device.settings, "bdi/strict_limit").map_or(is_fuse, |flag| flag == 1)
 }
 

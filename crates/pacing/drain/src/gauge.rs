@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use unstall_core::file_system::Family;
 use unstall_core::{Bytes, Rate, Speed};
 use unstall_host::Root;
 use unstall_host::backing::{Account, has_memory_cgroups, sums_cgroups};
@@ -90,11 +91,12 @@ impl Gauge {
 fn accounts(root: &Root, target: &Target) -> Option<Vec<String>> {
     let has = |kinds: &[&str]| target.mounts.iter().any(|m| kinds.contains(&m.fs_type.as_str()));
     // These keep their backlog in another account than their disk's.
-    if has(&["bcachefs", "btrfs", "fuseblk", "zfs"]) {
+    let elsewhere = [Family::Btrfs, Family::FuseBlock, Family::OwnCache];
+    if target.mounts.iter().any(|mount| elsewhere.contains(&mount.family())) {
         return None;
     }
     // An NFS mount has an account of its own, which counts data until the server has committed it.
-    if let Some(mount) = target.mounts.first().filter(|_| has(&["nfs", "nfs4"])) {
+    if let Some(mount) = target.mounts.first().filter(|mount| mount.family() == Family::Nfs) {
         return Some(vec![mount.device.to_string()]);
     }
     let is_fat = has(&["vfat", "exfat"]) && !has(&["ext2", "ext3", "ext4", "f2fs", "xfs"]);

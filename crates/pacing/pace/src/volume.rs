@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use unstall_control::Space;
 use unstall_core::Bytes;
+use unstall_core::file_system::Family;
 use unstall_host::block::Disk;
 use unstall_host::mounts::{Mount, Mounts};
 use unstall_host::storage::Storage;
@@ -44,7 +45,7 @@ impl Volume {
             return Some(Self { is_raw: true, ..unmounted() });
         }
         // Files on btrfs and overlayfs report numbers that are not in the mount table.
-        let renumbers = |mount: &&Mount| matches!(mount.fs_type.as_str(), "btrfs" | "overlay");
+        let renumbers = |mount: &&Mount| matches!(mount.family(), Family::Btrfs | Family::Overlay);
         let mount = containing
             .filter(|mount| mount.device == device)
             .or_else(|| mounts.iter().find(|mount| mount.device == device))

@@ -5,19 +5,13 @@
 
 use std::path::Path;
 
+use unstall_core::file_system::Family;
+
 use super::Disk;
 use crate::Root;
 use crate::mounts::{Mount, Mounts};
-use crate::storage::Storage;
 
 const BTRFS_FOLDER: &str = "sys/fs/btrfs";
-/// [`Storage::Remote`] also covers every unknown file system. These are known to have a server.
-const OTHER_NETWORK_TYPES: [&str; 6] = ["9p", "afs", "ceph", "cifs", "lustre", "smb3"];
-
-/// Whether `mount` is known to be served over a network.
-pub fn is_network(mount: &Mount) -> bool {
-    Storage::of(mount) == Storage::Nfs || OTHER_NETWORK_TYPES.contains(&&*mount.fs_type)
-}
 
 /// The folder that takes an overlay's writes, as the namespace that mounted it spelled it.
 pub fn upper_folder(mount: &Mount) -> Option<&Path> {
@@ -29,9 +23,10 @@ pub fn upper_folder(mount: &Mount) -> Option<&Path> {
 pub fn writable_layer<'a>(root: &Root, mounts: &'a Mounts, mount: &'a Mount) -> Option<&'a Mount> {
     let Some(folder) = upper_folder(mount) else { return Some(mount) };
     let upper = mounts.containing(folder);
+    let is_on_server = upper.is_some_and(|upper| upper.family().is_network());
     // An upper folder is local. One that seems to be on a server is another namespace's, and
     // looking for it could hang.
-    if upper.is_some_and(is_network) || !root.join(folder).exists() { Some(mount) } else { upper }
+    if is_on_server || !root.join(folder).exists() { Some(mount) } else { upper }
 }
 
 /// The disk that `mount` itself is on: by its number, or else by the node that was mounted.
@@ -65,11 +60,9 @@ pub enum Bdi {
 impl Bdi {
     /// That of `mount`; `None` if sysfs does not show it.
     pub fn of(root: &Root, mount: &Mount) -> Option<Self> {
-        Some(match Storage::of(mount) {
-            _ if mount.fs_type == "btrfs" => {
-                Self::Own(Btrfs::of(root, &Btrfs::all(root), mount)?.bdi.clone()?)
-            }
-            Storage::FuseBlock => Self::Own(format!("{}-fuseblk", mount.device)),
+        Some(match mount.family() {
+            Family::Btrfs => Self::Own(Btrfs::of(root, &Btrfs::all(root), mount)?.bdi.clone()?),
+            Family::FuseBlock => Self::Own(format!("{}-fuseblk", mount.device)),
             // By number alone: once a disk is unplugged, its node's name may be another's.
             _ if mount.device.is_block() => Self::OfDisk(Disk::numbered(root, mount.device)?),
             _ => Self::Own(mount.device.to_string()),
@@ -103,7 +96,7 @@ impl Btrfs {
 
     /// The one among `all` that `mount` shows.
     pub fn of<'a>(root: &Root, all: &'a [Self], mount: &Mount) -> Option<&'a Self> {
-        if mount.fs_type != "btrfs" {
+        if mount.family() != Family::Btrfs {
             return None;
         }
         let name = source_name(root, mount)?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use unstall_core::Bytes;
+use unstall_core::file_system::Family;
 
 use super::{NfsCalls, NfsMount, numbers};
 
@@ -52,7 +53,7 @@ impl MountStats {
         let words: [_; 7] = std::array::from_fn(|_| words.next().unwrap_or_default());
         let [source, "mounted", "on", point, "with", "fstype", kind] = words else { return None };
         let (source, point) = (source.to_owned(), point.to_owned());
-        let is_nfs = first == "device" && matches!(kind, "nfs" | "nfs4");
+        let is_nfs = first == "device" && Family::of(kind) == Family::Nfs;
         (!kind.is_empty()).then(|| is_nfs.then(|| Self { source, point, ..Self::default() }))
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use unstall_core::Bytes;
+use unstall_core::file_system::Family;
 use unstall_text::{duration, printable};
 
 use super::{Setup, risk, tune};
@@ -80,8 +81,7 @@ fn too_low(setup: &Setup) -> Option<Finding> {
 fn cap(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     let (device, backlog) = (outlook.device, outlook.backlog?);
     // FUSE starts with a strict cap of 1%, which is nobody's mistake.
-    if share(device) >= 1.0
-        || device.mounts.iter().any(|m| m.fs_type.starts_with("fuse") || m.fs_type == "virtiofs")
+    if share(device) >= 1.0 || device.mounts.iter().any(|m| Family::of(&m.fs_type).starts_capped())
     {
         return None;
     }

@@ -4,6 +4,7 @@
 //! a folder on it that clients may write to.
 
 use unstall_core::Bytes;
+use unstall_core::file_system::Family;
 use unstall_text::{duration, printable, shell_words};
 use unstall_timeline::{DeviceInfo, MountInfo};
 
@@ -25,7 +26,7 @@ pub(super) fn find(setup: &Setup) -> Vec<Finding> {
 }
 
 pub(super) fn is_nfs(mount: &MountInfo) -> bool {
-    matches!(mount.fs_type.as_str(), "nfs" | "nfs4")
+    Family::of(&mount.fs_type) == Family::Nfs
 }
 
 /// What is slow or unsafe in the options with which `device` is mounted, if it is NFS.
