@@ -93,6 +93,31 @@ fn the_worst_stall_is_the_backlog_over_the_speed() {
 }
 
 #[test]
+fn a_busy_time_that_may_have_wrapped_keeps_its_finding() {
+    // A disk that writes 100 MiB/s, under a limit of 12,000 MiB.
+    let told = |busy_days: u64, uptime_days: u64, rotational: u8| {
+        let (mib, busy_ms) = (busy_days * 8_640_000, (busy_days * 86_400_000) as u32);
+        let counters = format!("0 0 0 0 {} 0 {} {busy_ms} 0 {busy_ms} 0", mib * 2, mib * 2048);
+        let files = format!(
+            "{LARGE}; proc/diskstats 8 0 sda {counters}; proc/uptime {}.00 1.00; \
+             SDA/queue/rotational {rotational}",
+            uptime_days * 86_400
+        );
+        let report = json(&files, "");
+        assert_eq!(ids(&report), "limit-too-high");
+        let (device, finding) = (&report["devices"][0], &report["findings"][0]);
+        let speed = (device["speed_bytes_per_s"].as_u64().unwrap() + (1 << 19)) >> 20;
+        format!("{speed} {} {}", device["speed_source"], finding["severity"]).replace('"', "")
+    };
+    assert_eq!(told(49, 60, 1), "100 counters warning");
+    assert_eq!(told(51, 60, 1), "100 counters warning");
+    assert_eq!(told(51, 120, 1), "51 counters warning");
+    assert_eq!(told(51, 900, 1), "120 guess warning");
+    assert_eq!(told(51, 900, 0), "400 guess warning");
+    assert_eq!(told(1, 900, 0), "100 guess warning");
+}
+
+#[test]
 fn fuse_on_a_disk_has_its_own_cap_whatever_its_subtype() {
     for fs_type in ["fuseblk", "fuseblk.ntfs"] {
         let files =

@@ -8,12 +8,18 @@ pub mod resolve;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use unstall_core::Bytes;
 use unstall_core::diskstats::DiskStats;
 
 use crate::mounts::{Mount, Mounts};
 use crate::{DeviceNumber, Root};
+
+/// Where a 32-bit kernel's counts of requests wrap.
+const COUNT_PERIOD: u64 = 1 << 32;
+/// Where its count of sectors does, in bytes.
+const WRITTEN_PERIOD: u64 = 512 * COUNT_PERIOD;
 
 /// A whole block device: a partition is resolved to the disk it is on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +56,7 @@ impl Disk {
     /// Its counters, kept open so that reading them costs one system call.
     pub fn meter(&self) -> Option<Meter> {
         let counts = fs::read(self.folder.join("queue/iostats")).map_or(true, |on| on != b"0\n");
-        File::open(self.folder.join("stat")).ok().filter(|_| counts).map(Meter)
+        File::open(self.folder.join("stat")).ok().filter(|_| counts).map(Meter::new)
     }
 
     /// The same for device mapper too, which counted whatever `iostats` said until Linux 6.5. That
@@ -61,7 +67,7 @@ impl Disk {
             let stat = File::open(self.folder.join("stat")).ok()?;
             let probe = crate::file::cachestat(&stat, 0..1);
             let is_old = probe.is_err_and(|error| error.raw_os_error() == Some(libc::ENOSYS));
-            (is_old && self.folder.join("dm").exists()).then_some(Meter(stat))
+            (is_old && self.folder.join("dm").exists()).then(|| Meter::new(stat))
         })
     }
 
@@ -125,15 +131,37 @@ impl Medium {
 
 /// Reads the counters of one disk.
 #[derive(Debug)]
-pub struct Meter(File);
+pub struct Meter {
+    stat: File,
+    last: Mutex<Counters>,
+}
 
 impl Meter {
-    /// The counters now, or `None` if the disk has gone.
+    fn new(stat: File) -> Self {
+        Self { stat, last: Mutex::default() }
+    }
+
+    /// The counters now, or `None` if the disk has gone. They go on rising where those of a 32-bit
+    /// kernel start again from zero, as its count of sectors does after 2 TiB.
     pub fn read(&self) -> Option<Counters> {
         let mut buffer = [0; 400];
-        let length = self.0.read_at(&mut buffer, 0).ok()?;
-        Counters::parse(str::from_utf8(&buffer[..length]).ok()?.split_whitespace())
+        let length = self.stat.read_at(&mut buffer, 0).ok()?;
+        let now = Counters::parse(str::from_utf8(&buffer[..length]).ok()?.split_whitespace())?;
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        *last = Counters {
+            reads: continued(last.reads, now.reads, COUNT_PERIOD),
+            writes: continued(last.writes, now.writes, COUNT_PERIOD),
+            written: Bytes(continued(last.written.0, now.written.0, WRITTEN_PERIOD)),
+            ..now
+        };
+        Some(*last)
     }
+}
+
+/// The value nearest to `last` that a counter which wraps at `period` would show as `shown`.
+fn continued(last: u64, shown: u64, period: u64) -> u64 {
+    let wraps = last.saturating_sub(shown).saturating_add(period / 2) / period;
+    shown.saturating_add(wraps.saturating_mul(period))
 }
 
 /// What a disk has finished since boot, and what it has in hand.
@@ -180,6 +208,22 @@ mod tests {
         assert!(card.is_there());
         fs::write(root.join("sys/class/block/sdb/size"), "0\n").unwrap();
         assert!(!card.is_there());
+    }
+
+    #[test]
+    fn a_meter_counts_on_where_a_32_bit_kernel_wraps() {
+        for mask in [u32::MAX.into(), u64::MAX] {
+            let (_folder, root) = tree(&[("sys/class/block/sdb/stat", "")]);
+            let meter = Disk::named(&root, "sdb").unwrap().meter().unwrap();
+            for count in (0..20).map(|step: u64| step * 1_000_000_000) {
+                let shown = count & mask;
+                let line = format!("{shown} 0 0 0 {shown} 0 {shown} 0 3 0 0");
+                fs::write(root.join("sys/class/block/sdb/stat"), line).unwrap();
+                let written = Bytes(count * 512);
+                let expected = Counters { reads: count, writes: count, written, in_flight: 3 };
+                assert_eq!(meter.read(), Some(expected));
+            }
+        }
     }
 
     #[test]

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use unstall_core::diskstats::DiskStats;
-use unstall_core::{Bytes, Rate};
+use unstall_core::Rate;
 use unstall_host::Root;
 use unstall_host::memory::cgroups_from;
-use unstall_timeline::{DeviceKind, Machine, Settings};
+use unstall_timeline::{DeviceInfo, DeviceKind, Machine, Settings};
 
+use crate::counted::CountedSpeed;
 use crate::devices::parse_line;
 use crate::inside;
 use crate::kept::numbers;
@@ -27,6 +27,9 @@ const CGROUPS_MAX: usize = 4000;
 
 /// [`describe_with_nfs`], and the settings `memory.*`, `cgroup.*`, `sysctl.d/N`, `udev/N` and
 /// `speed/counted`.
+///
+/// A device whose busy time may have wrapped has `speed/counted_least` and `speed/counted_most`
+/// in place of the last.
 pub fn audit(root: &Root) -> Machine {
     let (mut machine, speeds) = audit_with_speeds(root);
     for device in &mut machine.devices {
@@ -48,24 +51,25 @@ pub fn audit_with_speeds(root: &Root) -> (Machine, BTreeMap<Arc<str>, Rate>) {
     machine.settings.extend(lines.map(|(at, line)| (format!("sysctl.d/{at:04}"), line)));
     machine.settings.extend(crate::udev::writes_in_bytes(root));
     let diskstats = inside::text(root, "proc/diskstats").unwrap_or_default();
-    let speeds = diskstats.lines().filter_map(parse_line).filter_map(|(name, stats)| {
+    let (uptime, mut speeds) = (uptime(root), BTreeMap::new());
+    for (name, stats) in diskstats.lines().filter_map(parse_line) {
         // A loop device's counters span all the files that it has ever stood for.
-        let device = machine.device(name).filter(|it| it.kind != DeviceKind::Loop)?;
-        Some((device.name.clone(), counted_speed(&stats)?))
-    });
-    let speeds = speeds.collect();
+        let is_it = |it: &&mut DeviceInfo| *it.name == *name && it.kind != DeviceKind::Loop;
+        let Some(device) = machine.devices.iter_mut().find(is_it) else { continue };
+        let Some(CountedSpeed { least, most }) = CountedSpeed::of(&stats, uptime) else { continue };
+        if least == most {
+            speeds.insert(device.name.clone(), least);
+        } else {
+            device.settings.insert("speed/counted_least".into(), least.0.to_string());
+            device.settings.insert("speed/counted_most".into(), most.0.to_string());
+        }
+    }
     (machine, speeds)
 }
 
-/// Bytes written per busy second, if the device has mostly been busy with large writes.
-fn counted_speed(stats: &DiskStats) -> Option<Rate> {
-    let (written, busy) = (stats.written?, stats.busy?);
-    let is_telling = written >= Bytes::mib(256)
-        && busy >= Duration::from_secs(2)
-        && written.0.checked_div(stats.writes?)? >= Bytes::kib(128).0
-        && stats.read_time? <= stats.write_time? / 4
-        && stats.read? <= written;
-    written.per(busy).filter(|_| is_telling)
+fn uptime(root: &Root) -> Option<Duration> {
+    let text = inside::text(root, "proc/uptime")?;
+    Duration::try_from_secs_f64(text.split_ascii_whitespace().next()?.parse().ok()?).ok()
 }
 
 fn add_memory(root: &Root, settings: &mut Settings) {

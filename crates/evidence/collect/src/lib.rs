@@ -1,6 +1,7 @@
 //! Reads a machine into the timeline's raw samples, cheaply and without ever waiting for a stall.
 
 mod audit;
+mod counted;
 mod database;
 mod devices;
 mod errand;

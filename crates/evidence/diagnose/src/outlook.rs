@@ -11,6 +11,9 @@ use crate::{Facts, Stripe};
 
 /// No real stack of devices is deeper, and an invented one may be a ring.
 pub(crate) const DEPTH_MAX: usize = 8;
+/// A lower bound stands for the speed unless the class of device is over this many times as fast.
+/// A disk that has been idle for most of a long uptime has a bound that says nothing.
+const BOUND_LOOSENESS_MAX: u64 = 10;
 
 /// Where a speed came from, most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +22,8 @@ pub enum SpeedSource {
     Learned,
     /// Seen in a recording.
     Recorded,
-    /// From its counters since boot. The setting `speed/counted` may give it.
+    /// From its counters since boot: the least that they allow, if they may have wrapped. The
+    /// setting `speed/counted` may give it.
     Counted,
     /// Typical of this class of device.
     Guess(&'static str),
@@ -147,8 +151,21 @@ fn speed(timeline: &Timeline, facts: &Facts, device: &DeviceInfo) -> (Rate, Spee
             let (mib, class) = leaves.map(|it| typical(it)).min().unwrap_or(typical(device));
             let stripe = Stripe::beneath(&timeline.machine, &facts.controller, device);
             let width = stripe.map_or(1, |it| it.width);
-            (Rate::mib_per_s(mib * width), SpeedSource::Guess(class))
+            let guess = Rate::mib_per_s(mib * width);
+            match wrapped_speed(device) {
+                Some((least, _)) if least.0 >= guess.0 / BOUND_LOOSENESS_MAX => {
+                    (least, SpeedSource::Counted)
+                }
+                Some((_, most)) => (guess.min(most), SpeedSource::Guess(class)),
+                None => (guess, SpeedSource::Guess(class)),
+            }
         })
+}
+
+/// The least and the most that its counters allow, if its busy time may have wrapped.
+pub(crate) fn wrapped_speed(device: &DeviceInfo) -> Option<(Rate, Rate)> {
+    let rate = |name| number(&device.settings, name).map(|rate| Rate(rate.max(1)));
+    rate("speed/counted_least").zip(rate("speed/counted_most"))
 }
 
 /// Sustained sequential writing in MiB/s, and the name of the class.

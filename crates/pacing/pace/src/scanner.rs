@@ -123,7 +123,9 @@ impl Scanner {
     /// rare, a new writer would otherwise run free for seconds.
     fn is_surging(&mut self, root: &Root) -> bool {
         let now = memory::dirtied(root);
-        let is_surging = now.zip(self.last_surge).is_some_and(|(now, then)| now - then >= SURGE);
+        // A 32-bit kernel's counter wraps, and would then stay below its last value.
+        let has_moved = |(now, then): (Bytes, Bytes)| now < then || now - then >= SURGE;
+        let is_surging = now.zip(self.last_surge).is_some_and(has_moved);
         if is_surging {
             self.last_surge = now;
         }

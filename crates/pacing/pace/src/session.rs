@@ -154,7 +154,8 @@ impl Session {
         let io = own.and_then(|own| Io::read(&context.root, own).ok());
         let io = io.map(|io| io.since(self.inherited));
         let dirtied_by_all = memory::dirtied(&context.root).zip(self.dirtied_by_all);
-        let dirtied_by_all = dirtied_by_all.map(|(now, then)| now - then);
+        let dirtied_by_all =
+            dirtied_by_all.and_then(|(now, then)| now.0.checked_sub(then.0).map(Bytes));
 
         if let Some(io) = io {
             context.dirtied.get_or_init(|| io.dirtied);

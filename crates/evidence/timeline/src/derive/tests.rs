@@ -83,6 +83,32 @@ fn a_backlog_has_no_time_until_the_device_has_shown_its_speed() {
 }
 
 #[test]
+fn a_counter_that_wraps_is_unknown_for_a_tick_and_leaves_the_speed_alone() {
+    type Case = (fn(&mut raw::Device), fn(&DeviceTick) -> bool);
+    let cases: [Case; 5] = [
+        (|it| it.written = Some(Bytes::ZERO), |tick| tick.writing.is_some()),
+        (|it| it.queue.as_mut().unwrap().writes = 0, |tick| tick.writes_per_s.is_some()),
+        (|it| it.queue.as_mut().unwrap().busy = Duration::ZERO, |tick| tick.busy.is_some()),
+        (|it| it.queue.as_mut().unwrap().weighted = Duration::ZERO, |tick| tick.queue.is_some()),
+        (
+            |it| it.queue.as_mut().unwrap().write_time = Duration::ZERO,
+            |tick| tick.write_latency.is_some(),
+        ),
+    ];
+    for (case, (wrap, is_known)) in cases.into_iter().enumerate() {
+        let mut rig = Rig::new(&[("sda", &[])]);
+        for second in 0..6 {
+            if second == 3 {
+                wrap(&mut rig.sample.devices[0]);
+            }
+            let device = &rig.work(0, Bytes::mib(40), 80, 1.0).tick(400).devices[0];
+            assert_eq!(is_known(device), second != 3, "case {case}, second {second}");
+            assert_eq!((device.speed.unwrap().0 + 1024) >> 20, 40, "case {case}");
+        }
+    }
+}
+
+#[test]
 fn commits_and_idle_time_do_not_make_a_device_look_slow() {
     let mut rig = Rig::new(&[("sda", &[])]);
     rig.work(0, Bytes::mib(20), 40, 0.5).tick(0);

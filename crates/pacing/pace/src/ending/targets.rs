@@ -61,12 +61,13 @@ impl Start {
         Some(used_space(mounts, mount)? - then)
     }
 
-    /// What `disk` has taken since, if it keeps count.
+    /// What `disk` has taken since, if it keeps count and the count has not wrapped.
     pub fn taken_by(&self, disk: &Disk) -> Option<Bytes> {
         let mut rows = self.diskstats.lines().map(|line| line.split_whitespace().skip(2));
         let then =
             rows.find_map(|mut row| (row.next()? == disk.name).then(|| Counters::parse(row)));
-        Some(disk.meter()?.read()?.written - then.flatten().unwrap_or_default().written)
+        let then = then.flatten().unwrap_or_default().written;
+        disk.meter()?.read()?.written.0.checked_sub(then.0).map(Bytes)
     }
 }
 

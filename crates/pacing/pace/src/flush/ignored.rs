@@ -76,6 +76,8 @@ impl EmptyWindows {
         } else if is_at_end
             && self.count >= EMPTY_GUESSES_MIN
             && let Some((then, now)) = self.start.zip(turnover())
+            // A counter that has wrapped would look like one that stood still.
+            && now.written >= then.written
         {
             let (dirtied, written) = (now.dirtied - then.dirtied, now.written - then.written);
             self.is_ignored = dirtied >= self.asked.scale(PILED_SHARE_MIN).max(DIRTIED_MIN)

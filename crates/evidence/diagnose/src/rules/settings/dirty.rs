@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use unstall_core::Bytes;
 use unstall_core::file_system::Family;
+use unstall_core::{Bytes, Rate};
 use unstall_text::{duration, printable};
 
 use super::{Setup, risk, tune};
 use crate::Severity::{Critical, Info, Warning};
 use crate::limits::policy::{Floor, FloorReason};
 use crate::limits::{self, CGROUP_FLOOR, HOST_FLOOR, LONGEST_DRAIN};
-use crate::outlook::{Outlook, is_strict, share, stack, thresholds};
+use crate::outlook::{Outlook, is_strict, share, stack, thresholds, wrapped_speed};
 use crate::phrases::place;
 use crate::{Confidence, Finding, SpeedSource};
 
@@ -27,12 +27,22 @@ pub(super) fn find(setup: &Setup) -> Vec<Finding> {
 
 fn too_high(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     let (backlog, stall, name) = (outlook.backlog?, outlook.stall()?, &*outlook.device.name);
-    if stall <= LONGEST_DRAIN || !Floor::of([outlook.device]).leaves_room_under(backlog) {
+    if !Floor::of([outlook.device]).leaves_room_under(backlog) {
+        return None;
+    }
+    let wrapped = wrapped_speed(outlook.device);
+    if let (SpeedSource::Guess(_), Some(bounds)) = (outlook.source, wrapped) {
+        return maybe_too_high(setup, outlook, bounds);
+    }
+    if stall <= LONGEST_DRAIN {
         return None;
     }
     let (severity, confidence, source) = match outlook.source {
         SpeedSource::Guess(_) if stall < GUESSED_LONG => (Info, Confidence::Low, "a guess"),
         SpeedSource::Guess(_) => (Warning, Confidence::Low, "a guess"),
+        SpeedSource::Counted if wrapped.is_some() => {
+            (Warning, Confidence::Low, "or more: its busy time since boot may have wrapped")
+        }
         SpeedSource::Counted => (Warning, Confidence::Medium, "its average since boot"),
         _ => (if stall < HUNG { Warning } else { Critical }, Confidence::High, "as measured"),
     };
@@ -40,6 +50,32 @@ fn too_high(setup: &Setup, outlook: &Outlook) -> Option<Finding> {
     let reason = format!("{backlog} may pile up, and it writes {} ({source}).", outlook.speed);
     let finding = risk("limit-too-high", severity, summary, reason);
     Some(Finding { confidence, ..finding }.about(Some(name)).advising("Fix", tune(outlook.device)))
+}
+
+/// For a device whose speed is only known to lie between `least` and `most`, which are far apart.
+fn maybe_too_high(
+    setup: &Setup,
+    outlook: &Outlook,
+    (least, most): (Rate, Rate),
+) -> Option<Finding> {
+    let (backlog, name) = (outlook.backlog?, &*outlook.device.name);
+    if least.time_for(backlog) <= LONGEST_DRAIN {
+        return None;
+    }
+    let (place, shortest) = (place(setup.timeline, name), most.time_for(backlog));
+    let summary = match shortest > LONGEST_DRAIN {
+        true => format!("A sync of {place} can take {} or more", duration(shortest)),
+        false => format!("A sync of {place} may take long, and its speed is unknown"),
+    };
+    let severity = if outlook.stall()? > LONGEST_DRAIN { Warning } else { Info };
+    let reason = format!(
+        "{backlog} may pile up, and it writes between {least} and {most}: the kernel's count of its busy time wraps after 49.7 days."
+    );
+    let finding = Finding {
+        confidence: Confidence::Low,
+        ..risk("limit-too-high", severity, summary, reason)
+    };
+    Some(finding.about(Some(name)).advising("Fix", tune(outlook.device)))
 }
 
 fn why_floor(Floor { size, reason }: Floor) -> String {
