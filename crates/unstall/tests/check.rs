@@ -118,6 +118,21 @@ fn a_busy_time_that_may_have_wrapped_keeps_its_finding() {
 }
 
 #[test]
+fn an_smb_mount_is_capped_if_each_backing_device_that_may_be_its_own_is() {
+    let backlog_mib = |bdis: &[(&str, u8, u8)]| {
+        let mut files = nfs("rw").replace("nfs4", "cifs");
+        for (name, ratio, strict) in bdis {
+            let folder = format!("sys/class/bdi/{name}");
+            files += &format!("; {folder}/max_ratio {ratio}; {folder}/strict_limit {strict}");
+        }
+        json(&files, "")["devices"][0]["backlog_bytes"].as_u64().unwrap() >> 20
+    };
+    assert_eq!(backlog_mib(&[("cifs-3", 10, 1), ("smb3-4", 100, 0)]), 60);
+    assert_eq!(backlog_mib(&[("cifs-3", 10, 1), ("cifs-4", 100, 0)]), 600);
+    assert_eq!(backlog_mib(&[("cifs-3", 10, 1), ("cifs-4", 20, 1)]), 120);
+}
+
+#[test]
 fn fuse_on_a_disk_has_its_own_cap_whatever_its_subtype() {
     for fs_type in ["fuseblk", "fuseblk.ntfs"] {
         let files =

@@ -223,8 +223,13 @@ impl Survey<'_> {
         let source = mount.source.to_string_lossy();
         let label = source.rsplit('@').next().filter(|&source| source != "/dev/fuse");
         let (name, label) = (mount.device.to_string(), label.map(String::from));
-        let info = DeviceInfo { name: name.as_str().into(), label, kind, ..DeviceInfo::default() };
-        Some(self.add(info, Some(name)))
+        let settings = settings_in_common(self.root, &Bdi::candidates(self.root, mount));
+        let info = DeviceInfo { name: name.into(), label, kind, settings, ..DeviceInfo::default() };
+        let bdi = match Bdi::of(self.root, mount) {
+            Some(Bdi::Own(name)) => Some(name),
+            Some(Bdi::OfDisk(_)) | None => None,
+        };
+        Some(self.add(info, bdi))
     }
 
     fn block_device_of(&self, mount: &Mount) -> Option<usize> {
@@ -281,6 +286,22 @@ fn disk_named(root: &Root, name: &str) -> Option<String> {
 fn settings(root: &Root, folder: &Path, names: &str, prefix: &str) -> Settings {
     let read = |name| Some((format!("{prefix}{name}"), setting(root, folder.join(name))?));
     names.split(' ').filter_map(read).collect()
+}
+
+/// For a mount that has one of several `bdis`: their names as `bdi/one_of`, and the loosest value of
+/// each limit, which holds whichever it is.
+fn settings_in_common(root: &Root, bdis: &[String]) -> Settings {
+    if bdis.len() < 2 {
+        return Settings::new();
+    }
+    let loosest = |file: &str| {
+        let read = |bdi| setting(root, format!("sys/class/bdi/{bdi}/{file}"))?.parse().ok();
+        let values = bdis.iter().map(read).collect::<Option<Vec<u64>>>()?.into_iter();
+        let value = if file.starts_with("max_") { values.max() } else { values.min() };
+        Some((format!("bdi/{file}"), value?.to_string()))
+    };
+    let names = ("bdi/one_of".into(), bdis.join(" "));
+    BDI_SETTINGS.split(' ').filter_map(loosest).chain([names]).collect()
 }
 
 fn is_among(list: &str, word: &str) -> bool {

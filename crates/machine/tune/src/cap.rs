@@ -3,7 +3,7 @@
 use unstall_core::Bytes;
 use unstall_diagnose::limits::policy::{Floor, FloorReason, is_worthwhile};
 use unstall_settings::{Change, Key};
-use unstall_text::duration;
+use unstall_text::{duration, printable, shell_words};
 use unstall_timeline::DeviceKind;
 
 use crate::advice::{TOLERANCE, is_near, whole_mib};
@@ -31,6 +31,9 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
     };
     let needless = policy.tolerates(limit) || !is_worthwhile(wanted, limit);
 
+    if let Some(names) = site.bdi_candidates().filter(|_| can_cap_by_hand(site) && !needless) {
+        advice.notes.push(by_hand(names, wanted));
+    }
     let (Some(strict), Some(max_bytes)) = (bdi.strict, bdi.max_bytes) else {
         if goal.host && !needless && bdi.max_ratio.is_some() {
             let percent = wanted.0.saturating_mul(100).div_ceil(limit.0.max(1));
@@ -81,6 +84,26 @@ pub(crate) fn advise(site: &Site, goal: &Goal, limit: Bytes, advice: &mut Advice
         let cost = "a copy starts slowly on a device that has been idle";
         advice.add(!strict, change("bdi/strict_limit", Some(strict.into()), 1, why, cost));
     }
+}
+
+/// Whether the mount has one of several backing devices, each of which takes a strict cap.
+pub(crate) fn can_cap_by_hand(site: &Site) -> bool {
+    site.bdi_candidates().is_some() && site.device.settings.contains_key("bdi/strict_limit")
+}
+
+/// How to cap all of `names`. The plan does not, since the others may lead to faster servers.
+fn by_hand(names: &str, cap: Bytes) -> String {
+    let write = |value: u64, file: &str| {
+        let paths = names.split(' ').map(|name| format!("/sys/class/bdi/{name}/{file}"));
+        format!("echo {value} | sudo tee {}", shell_words(paths))
+    };
+    format!(
+        "The cap is left alone: Linux does not say which of {} belongs to this mount. To cap each \
+         at {cap} until it is unmounted: {} && {}",
+        printable(names.replace(' ', ", ")),
+        write(cap.0, "max_bytes"),
+        write(1, "strict_limit"),
+    )
 }
 
 /// The least cap for this device.

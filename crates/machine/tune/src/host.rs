@@ -36,7 +36,7 @@ pub(crate) fn advise(site: &Site, goal: &Goal, advice: &mut Advice) -> Bytes {
                  device's work. Add --host to raise it.",
                 work(now)
             ));
-        } else if too_high && site.bdi.strict.is_none() {
+        } else if too_high && site.bdi.strict.is_none() && !crate::cap::can_cap_by_hand(site) {
             advice.notes.push(format!(
                 "This kernel cannot cap one device (Linux 6.2 can), so {} of work may still pile \
                  up. Add --host to lower the limit for all devices.",

@@ -13,6 +13,8 @@ use unstall_settings::Identity;
 use unstall_text::printable;
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine};
 
+const BDI_CANDIDATES: &str = "bdi/one_of";
+
 /// Why a path cannot be tuned.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -121,8 +123,12 @@ impl Site {
         writers: &[(String, Bytes)],
     ) -> Result<Self, Error> {
         let hidden = || Error::NoDevice(printable(&mount.fs_type));
-        let (name, identity) = Identity::of_mount(root, mount).ok_or_else(hidden)?;
         let device = device_under(root, &machine, mounts, mount).ok_or_else(hidden)?.clone();
+        let bdi = match Identity::of_mount(root, mount) {
+            Some((name, identity)) => Bdi::read(root, name, identity),
+            None if device.settings.contains_key(BDI_CANDIDATES) => Bdi::default(),
+            None => return Err(hidden()),
+        };
 
         let swaps = root.text("proc/swaps").unwrap_or_default();
         let swap = swaps.lines().skip(1).filter_map(|line| {
@@ -135,7 +141,7 @@ impl Site {
         });
         let identify = |it: &DeviceInfo| Some((it.name.to_string(), Identity::of(root, &it.name)?));
         Ok(Self {
-            bdi: Bdi::read(root, name, identity),
+            bdi,
             identities: machine.devices.iter().filter_map(identify).collect(),
             swap: swap.collect(),
             memory: Memory::read(root, &device, writers)
@@ -148,6 +154,13 @@ impl Site {
     /// Whether NFS clients may write to the device.
     pub(crate) fn is_exported(&self) -> bool {
         self.device.settings.contains_key("nfs/export")
+    }
+
+    /// The names of several backing devices, if the kernel does not say which is this one's.
+    /// `bdi` is then empty.
+    #[doc(hidden)]
+    pub fn bdi_candidates(&self) -> Option<&str> {
+        self.device.settings.get(BDI_CANDIDATES).map(String::as_str)
     }
 
     /// The least cap that is safe here.

@@ -6,6 +6,7 @@ use unstall_core::file_system::Family;
 use unstall_core::{Bytes, Rate, Speed};
 use unstall_host::Root;
 use unstall_host::backing::{Account, has_memory_cgroups, sums_cgroups};
+use unstall_host::block::resolve::Bdi;
 use unstall_host::block::{Disk, Meter};
 use unstall_host::memory::Unwritten;
 
@@ -95,9 +96,10 @@ fn accounts(root: &Root, target: &Target) -> Option<Vec<String>> {
     if target.mounts.iter().any(|mount| elsewhere.contains(&mount.family())) {
         return None;
     }
-    // An NFS mount has an account of its own, which counts data until the server has committed it.
-    if let Some(mount) = target.mounts.first().filter(|mount| mount.family() == Family::Nfs) {
-        return Some(vec![mount.device.to_string()]);
+    // A server's mount has an account of its own. On NFS it counts data until that is committed.
+    if let Some(mount) = target.mounts.first().filter(|mount| mount.family().is_network()) {
+        let Bdi::Own(name) = Bdi::of(root, mount)? else { return None };
+        return Some(vec![name]);
     }
     let is_fat = has(&["vfat", "exfat"]) && !has(&["ext2", "ext3", "ext4", "f2fs", "xfs"]);
     let account = |disk: &String| {

@@ -11,6 +11,7 @@ use super::Disk;
 use crate::Root;
 use crate::mounts::{Mount, Mounts};
 
+const BDI_FOLDER: &str = "sys/class/bdi";
 const BTRFS_FOLDER: &str = "sys/fs/btrfs";
 
 /// The folder that takes an overlay's writes, as the namespace that mounted it spelled it.
@@ -58,15 +59,35 @@ pub enum Bdi {
 }
 
 impl Bdi {
-    /// That of `mount`; `None` if sysfs does not show it.
+    /// That of `mount`; `None` if sysfs does not show it, or shows several [`Self::candidates`].
     pub fn of(root: &Root, mount: &Mount) -> Option<Self> {
         Some(match mount.family() {
             Family::Btrfs => Self::Own(Btrfs::of(root, &Btrfs::all(root), mount)?.bdi.clone()?),
             Family::FuseBlock => Self::Own(format!("{}-fuseblk", mount.device)),
+            Family::Network => {
+                let [only] = <[String; 1]>::try_from(Self::candidates(root, mount)).ok()?;
+                Self::Own(only)
+            }
             // By number alone: once a disk is unplugged, its node's name may be another's.
             _ if mount.device.is_block() => Self::OfDisk(Disk::numbered(root, mount.device)?),
             _ => Self::Own(mount.device.to_string()),
         })
+    }
+
+    /// Those that may belong to `mount`, if it is SMB, Ceph, 9p or the like.
+    ///
+    /// The kernel names these by type and a running number, as in `cifs-3`, and links no mount to
+    /// them. The order of the mount table is no guide: shares are mounted at the same time during
+    /// boot, and a new namespace lists them in another order.
+    pub fn candidates(root: &Root, mount: &Mount) -> Vec<String> {
+        if mount.family() != Family::Network {
+            return Vec::new();
+        }
+        let is_of_type = |name: &String| {
+            name.rsplit_once('-').is_some_and(|(fs_type, _)| fs_type == mount.fs_type)
+        };
+        let all = root.resolve(BDI_FOLDER).map(|folder| root.names(folder)).unwrap_or_default();
+        all.into_iter().filter(is_of_type).collect()
     }
 }
 
@@ -133,6 +154,24 @@ mod tests {
             found,
             [Some(Bdi::OfDisk(sda)), own("btrfs-1"), None, own("8:17-fuseblk"), own("0:33")]
         );
+    }
+
+    #[test]
+    fn a_backing_device_named_by_type_is_known_only_if_it_is_the_only_one() {
+        let files = ["cifs-7", "smb3-8", "ceph-1", "9p-1", "9p-2"]
+            .map(|name| format!("sys/class/bdi/{name}/max_ratio"));
+        let (_keep, root) = tree(&files.each_ref().map(|file| (file.as_str(), "100\n")));
+        for (fs_type, name) in [
+            ("cifs", Some("cifs-7")),
+            ("smb3", Some("smb3-8")),
+            ("ceph", Some("ceph-1")),
+            ("9p", None),
+            ("afs", None),
+        ] {
+            let mounts = Mounts::parse(format!("1 0 0:40 / /m rw - {fs_type} x rw").as_bytes());
+            let found = Bdi::of(&root, mounts.by_id(1).unwrap());
+            assert_eq!(found, name.map(|name| Bdi::Own(name.into())), "{fs_type}");
+        }
     }
 
     #[test]

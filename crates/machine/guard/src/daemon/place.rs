@@ -90,7 +90,12 @@ impl Scope {
                     kind.is_dir() || kind.is_file(),
                     "name a folder on the mounted disk"
                 );
-                anyhow::Ok(Site::read(root, &path)?)
+                let site = Site::read(root, &path)?;
+                if let Some(names) = site.bdi_candidates() {
+                    let names = printable(names.replace(' ', ", "));
+                    anyhow::bail!("Linux does not say which of {names} belongs to this mount");
+                }
+                anyhow::Ok(site)
             };
             let site = site().with_context(|| format!("cannot guard {}", printable(path)))?;
             bound.push(Id::of(&site));
