@@ -15,6 +15,7 @@ mod site;
 #[doc(hidden)]
 pub mod speed;
 pub mod trial;
+mod writers;
 
 pub use advice::{Advice, Goal, advise};
 pub use plain::{Obstacle, plain_disks};

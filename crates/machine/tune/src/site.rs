@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use unstall_core::Bytes;
-use unstall_diagnose::limits;
 use unstall_host::Root;
 use unstall_host::block::{Disk, resolve};
-use unstall_host::memory::{background_threshold, cgroups_from, vmstat_size};
+use unstall_host::memory::{background_threshold, vmstat_size};
 use unstall_host::mounts::{Mount, Mounts, unescaped};
 use unstall_settings::Identity;
 use unstall_text::printable;
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine};
+
+use crate::writers::limited_writers;
 
 const BDI_CANDIDATES: &str = "bdi/one_of";
 
@@ -223,23 +224,4 @@ impl Memory {
             cgroup_on_host: writers.iter().map(|&(_, memory)| memory).min(),
         })
     }
-}
-
-/// The memory limit of each cgroup, with the number of each device to which it has written more
-/// than the floor. One that writes less cannot have been held back by a limit above the floor.
-fn limited_writers(root: &Root) -> Vec<(String, Bytes)> {
-    let mut found = Vec::new();
-    for group in cgroups_from(root, Path::new("sys/fs/cgroup")) {
-        let Ok(stat) = root.text(group.join("io.stat")) else { continue };
-        let bounds = ["memory.max", "memory.high"].map(|file| root.value(group.join(file)));
-        if let Some(memory) = bounds.into_iter().flatten().min() {
-            found.extend(stat.lines().filter_map(|line| {
-                let mut words = line.split_whitespace();
-                let number = words.next()?;
-                let written = words.find_map(|it| it.strip_prefix("wbytes=")?.parse().ok())?;
-                (Bytes(written) > limits::CGROUP_FLOOR).then(|| (number.into(), Bytes(memory)))
-            }));
-        }
-    }
-    found
 }

@@ -69,3 +69,25 @@ fn only_containers_that_write_count() {
     assert_eq!(memory.cgroup_on_device, Some(Bytes(300)));
     assert_eq!(memory.cgroup_on_host, Some(Bytes(200)));
 }
+
+#[test]
+fn a_container_without_the_io_controller_counts_if_it_writes() {
+    let least = |memory_stat: &str, io: &str, above: &str| {
+        let files = [
+            ("sys/fs/cgroup/io.stat", "8:0 rbytes=0 wbytes=99999999\n"),
+            ("sys/fs/cgroup/user/io.stat", above),
+            ("sys/fs/cgroup/user/me/box/memory.max", "300\n"),
+            ("sys/fs/cgroup/user/me/box/memory.stat", memory_stat),
+            ("sys/fs/cgroup/user/me/box/app/cgroup.procs", "7\n"),
+            ("proc/7/io", io),
+        ];
+        read("/", &files).unwrap().memory.cgroup_on_device
+    };
+    let (here, elsewhere) = ("8:0 rbytes=0 wbytes=99999999\n", "8:16 rbytes=0 wbytes=99999999\n");
+    let (cache, writes) = ("file 99999999\n", "read_bytes: 0\nwrite_bytes: 99999999\n");
+    assert_eq!(least("", writes, here), Some(Bytes(300)));
+    assert_eq!(least(cache, "", here), Some(Bytes(300)));
+    assert_eq!(least(cache, writes, elsewhere), None);
+    assert_eq!(least(cache, "read_bytes: 99999999\nwrite_bytes: 4096\n", here), None);
+    assert_eq!(least("file 99999999\nshmem 50000000\nfile_mapped 49000000\n", "", here), None);
+}
