@@ -237,7 +237,7 @@ fn timers_overcommit_and_governor() {
 
 #[test]
 fn sysctl_files_apply_by_name_and_mask_by_folder() {
-    let ours = "etc/sysctl.d/10-a.conf \u{feff}vm/dirty_ratio = 20\r\n# vm.dirty_ratio = 7\r\n";
+    let ours = "etc/sysctl.d/10-a.conf vm/dirty_ratio = 20\r\n# vm.dirty_ratio = 7\r\n";
     let ten = "etc/sysctl.d/05-b.conf vm.dirty_ratio=10";
     rule("sysctl-overridden", ours, ten, "usr/lib/sysctl.d/05-b.conf vm.dirty_ratio=10");
     rule("sysctl-contradiction", ours, "etc/sysctl.d/05-b.conf vm.dirty_bytes=99999999", "");
@@ -283,6 +283,14 @@ fn a_cap_in_bytes_must_not_meet_a_limit_from_sysctl() {
     assert!(ours.contains("can be about 840 KiB") && ours.contains("--persist"), "{ours}");
     let theirs = finding(&format!("etc/udev/rules.d/60-usb.rules \n{cap}"));
     assert!(theirs.contains("60-usb.rules:2") && theirs.contains("here 164062."), "{theirs}");
+}
+
+#[test]
+fn a_key_with_an_unseen_character_sets_nothing() {
+    for unseen in ['\u{feff}', '\u{a0}'] {
+        let line = format!("{unseen}vm.dirty_ratio=10");
+        value("sysctl-not-in-effect", "", "etc/sysctl.d/10-a.conf", "vm.dirty_ratio=10", &line);
+    }
 }
 
 #[test]

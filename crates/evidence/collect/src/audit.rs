@@ -110,6 +110,8 @@ fn least_cgroup(root: &Root) -> Option<(u64, String)> {
 }
 
 /// The lines on dirty data and overcommit as `KEY VALUE FILE:LINE`, in the order of applying.
+///
+/// To systemd-sysctl and sysctl, a byte order mark or a no-break space is part of the key.
 fn sysctl_lines(root: &Root) -> Vec<String> {
     let mut by_name = BTreeMap::new();
     for folder in SYSCTL_FOLDERS.split(' ') {
@@ -128,13 +130,13 @@ fn sysctl_lines(root: &Root) -> Vec<String> {
         // A link to /dev/null masks a file.
         let real = root.resolve(&file).filter(|real| root.join(real).is_file());
         let text = real.and_then(|real| inside::text(root, real)).unwrap_or_default();
-        let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let numbered = text.lines().zip(1..);
         let found = numbered.filter_map(|(line, at)| {
             let (key, value) = line.split_once('=')?;
-            let key = key.trim().trim_start_matches('-').replace('/', ".");
+            let key = key.trim_ascii().trim_start_matches('-').replace('/', ".");
             let is_ours = (key.starts_with("vm.dirty_") || key.starts_with("vm.overcommit_"))
                 && key.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
-            let value = value.split_whitespace().next()?;
+            let value = value.split_ascii_whitespace().next()?;
             is_ours.then(|| format!("{key} {value} {}:{at}", file.display()))
         });
         lines.extend(found.take(SYSCTL_LINES_MAX - lines.len()));

@@ -35,10 +35,12 @@ pub fn read(root: &Root) -> Vec<Export> {
     files.flat_map(of_file).collect()
 }
 
+/// As exportfs reads it: a byte order mark is part of the first path, and only a backslash directly
+/// before the line feed continues a line.
 fn parse(text: &str, file: &str) -> Vec<Export> {
     let (mut exports, mut entry, mut first) = (Vec::new(), Vec::new(), 1);
-    for (line, at) in text.trim_start_matches('\u{feff}').lines().chain([""]).zip(1..) {
-        let continued = line.trim_end().strip_suffix('\\');
+    for (line, at) in text.split('\n').chain([""]).zip(1..) {
+        let continued = line.strip_suffix('\\');
         let has_comment = split(continued.unwrap_or(line), &mut entry);
         if continued.is_none() || has_comment {
             exports.extend(export(&entry, || format!("{file}:{first}")));
@@ -56,7 +58,7 @@ fn split(line: &str, words: &mut Vec<String>) -> bool {
         match c {
             '"' => is_quoted = !is_quoted,
             '#' if !is_quoted && word.is_empty() => return true,
-            _ if is_quoted || !c.is_whitespace() => word.push(c),
+            _ if is_quoted || !c.is_ascii_whitespace() => word.push(c),
             _ if word.is_empty() => {}
             _ => words.push(std::mem::take(&mut word)),
         }
@@ -133,6 +135,14 @@ mod tests {
         let text = "# /old x(rw,async) \\\n\"/a #b\" x(rw) \\\n\ty(rw,async)\n\
             /c\\040d x(rw) # y(rw,async)\n/e x(rw,async) \\";
         assert_eq!(told(text), ["/a #b true f:2", "/c d false f:4", "/e true f:5"]);
-        assert_eq!(told(&format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))), told(text));
+    }
+
+    #[test]
+    fn what_an_editor_adds_unseen_counts_as_it_does_for_exportfs() {
+        assert_eq!(told("\u{feff}/a x(rw,async)\r\n/b x(rw,async)\r\n"), ["/b true f:2"]);
+        assert_eq!(told("/a\u{a0}x(rw,async)"), [""; 0]);
+        for end in ["\\\r\n", "\\ \n"] {
+            assert_eq!(told(&format!("/a x(rw) {end} y(rw,async)")), ["/a false f:1"]);
+        }
     }
 }
