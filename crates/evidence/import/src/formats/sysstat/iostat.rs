@@ -40,7 +40,8 @@ const TABLES_MAX: usize = 8;
 /// What is said of the report that follows the banner.
 pub const FIRST: Remarks = Remarks {
     left_out: "iostat's first report is taken for the average since boot, and left out.",
-    kept: "iostat's only report is the average since boot, and may not show the stall.",
+    kept: "iostat's only report is the average since boot, and may not show the stall. \
+           Its waits and busy time may be too low, since their counters wrap.",
 };
 
 impl Iostat {
