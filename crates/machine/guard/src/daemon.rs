@@ -228,7 +228,11 @@ impl Daemon {
     fn adopt(&mut self, places: Vec<Place>) {
         let is_gone = |ward: &mut Ward| !places.iter().any(|place| place.id == ward.place.id);
         for ward in self.wards.extract_if(.., is_gone).collect::<Vec<_>>() {
-            self.log.say(format_args!("{}: let go: it was unmounted or removed", ward.name()));
+            self.log.say(format_args!(
+                "{}: let go: {}",
+                ward.name(),
+                ward.place.why_gone(&self.root)
+            ));
             self.order(Order::Queue(ward.place.id.clone(), None));
             self.order(Order::Cap(ward.place.id, None));
             self.unfit_host();

@@ -70,6 +70,17 @@ pub struct Place {
     pub can_be_capped: bool,
 }
 
+impl Place {
+    /// Why a survey no longer finds it.
+    pub fn why_gone(&self, root: &Root) -> &'static str {
+        if self.device.kind == DeviceKind::Network && self.id.is_present(root) {
+            "it is no longer writable here, or Linux does not tell it from another mount of its type"
+        } else {
+            "it was unmounted or removed"
+        }
+    }
+}
+
 /// The devices that may be changed.
 #[derive(Clone, Debug)]
 pub struct Scope {
