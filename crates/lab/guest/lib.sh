@@ -100,3 +100,28 @@ nfs_vanish() {
 nfs_return() {
     tc qdisc replace dev lo root netem limit 100000 delay "${nfs_one_way:-0ms}" loss 0%
 }
+
+# smb_serve DIR...: starts Samba on loopback, and shares each DIR with guests under its last name.
+smb_serve() {
+    local folder
+    mkdir -p /etc/samba /run/samba /var/{cache,log}/samba /var/lib/samba/private
+    echo '127.0.0.1 localhost' >/etc/hosts
+    {
+        printf '%s\n' '[global]' 'interfaces = 127.0.0.1' 'bind interfaces only = yes' \
+            'smb ports = 445' 'disable netbios = yes' 'load printers = no' 'netbios name = lab' \
+            'map to guest = bad user' 'guest account = root'
+        for folder; do
+            mkdir -p "$folder"
+            printf '%s\n' "[${folder##*/}]" "path = $folder" 'guest ok = yes' 'read only = no'
+        done
+    } >/etc/samba/smb.conf
+    smbd --daemon
+    modprobe -a cifs nls_utf8
+    eventually grep -q ' 0100007F:01BD ' /proc/net/tcp
+}
+
+# smb_mount SHARE MOUNTPOINT [TYPE]: mounts a share, as `cifs` unless TYPE is `smb3`.
+smb_mount() {
+    mkdir -p "$2"
+    mount -i -t "${3:-cifs}" "//127.0.0.1/$1" "$2" -o ip=127.0.0.1,username=guest,password=,vers=3.1.1
+}
