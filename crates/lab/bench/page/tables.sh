@@ -167,6 +167,8 @@ table_blocked() { limits blocked 'Writers blocked, mean'; }
 
 table_profiles() { limits profiles; }
 
+table_smb() { lab guest --kernel 6.12 "$bench/smb.sh" | tables | reword Way=Remedy Stock=stock; }
+
 ## postgres.md
 
 table_share() {
