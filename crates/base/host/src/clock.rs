@@ -20,6 +20,9 @@ fn read(id: ClockId) -> Duration {
 }
 
 /// Local time minus UTC at this moment, in seconds.
+///
+/// The C library reads one file for this. jiff would first list the 21 folders of the zone database,
+/// on a disk that may be stalled.
 pub fn utc_offset_s() -> Option<i32> {
     // SAFETY: `time` accepts a null pointer, zeroes are a valid `tm`, and both references are live.
     let local = unsafe {

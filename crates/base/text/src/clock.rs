@@ -1,37 +1,34 @@
 //! Moments as the clock on some machine's wall showed them.
 
-const DAY_S: i64 = 86_400;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+const DAY_S: u32 = 86_400;
 
 /// A clock at a fixed distance from UTC. Moments are milliseconds since 1970, in UTC.
+///
+/// A moment before the year -9999 or after 9999 is shown as the nearest one between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Clock {
-    offset_min: i64,
+    offset_min: i32,
 }
 
 impl Clock {
     /// The clock that is `utc_offset_s` ahead of UTC; UTC itself if that is unknown or impossible.
     pub fn new(utc_offset_s: Option<i32>) -> Self {
-        let offset = utc_offset_s.map(i64::from).filter(|offset| offset.abs() < DAY_S);
+        let offset = utc_offset_s.filter(|offset| offset.unsigned_abs() < DAY_S);
         Self { offset_min: offset.unwrap_or(0) / 60 }
     }
 
     /// Such as `14:05:09`.
     pub fn time(self, moment_ms: i64) -> String {
-        let second = self.seconds(moment_ms).rem_euclid(DAY_S);
-        format!("{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60)
+        format!("{:.0}", self.shown(moment_ms).time())
     }
 
     /// Such as `2024-02-29`.
     pub fn date(self, moment_ms: i64) -> String {
-        // Years are counted from 1 March of year 0, so that a leap day ends its year.
-        let days = self.seconds(moment_ms).div_euclid(DAY_S) + 719_468;
-        let (cycle, day) = (days.div_euclid(146_097), days.rem_euclid(146_097));
-        let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
-        let day = day - (365 * year + year / 4 - year / 100);
-        let month = (5 * day + 2) / 153;
-        let day = day - (153 * month + 2) / 5 + 1;
-        let year = cycle * 400 + year + i64::from(month >= 10);
-        format!("{year:04}-{:02}-{day:02}", (month + 2) % 12 + 1)
+        self.shown(moment_ms).date().to_string()
     }
 
     /// Such as `2024-02-29 14:05:09`.
@@ -41,19 +38,27 @@ impl Clock {
 
     /// Such as `2024-02-29T14:05:09.250+01:00`.
     pub fn rfc3339(self, moment_ms: i64) -> String {
-        let (date, time) = (self.date(moment_ms), self.time(moment_ms));
-        format!("{date}T{time}.{:03}{}", moment_ms.rem_euclid(1000), self.offset())
+        format!("{:.3}", timestamp(moment_ms).display_with_offset(self.zone()))
     }
 
     /// Such as `+01:00`.
     pub fn offset(self) -> String {
-        let sign = if self.offset_min < 0 { '-' } else { '+' };
-        format!("{sign}{:02}:{:02}", self.offset_min.abs() / 60, self.offset_min.abs() % 60)
+        let epoch = Timestamp::UNIX_EPOCH.to_zoned_datetime(self.zone().to_time_zone());
+        epoch.strftime("%:z").to_string()
     }
 
-    fn seconds(self, moment_ms: i64) -> i64 {
-        moment_ms.div_euclid(1000) + self.offset_min * 60
+    fn zone(self) -> Offset {
+        Offset::from_seconds(self.offset_min * 60).unwrap_or(Offset::UTC)
     }
+
+    fn shown(self, moment_ms: i64) -> DateTime {
+        self.zone().to_datetime(timestamp(moment_ms))
+    }
+}
+
+fn timestamp(moment_ms: i64) -> Timestamp {
+    let nearest = if moment_ms < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    Timestamp::from_millisecond(moment_ms).unwrap_or(nearest)
 }
 
 #[cfg(test)]
@@ -68,11 +73,13 @@ mod tests {
         assert_eq!(at(Some(-12_600), 0), "1969-12-31T20:30:00.000-03:30");
         assert_eq!(at(None, 4_107_542_400_000), "2100-03-01T00:00:00.000+00:00");
         assert_eq!(at(Some(i32::MIN), -1), "1969-12-31T23:59:59.999+00:00");
+        let offsets = [0, 3600, -12_600, -60].map(|offset| Clock::new(Some(offset)).offset());
+        assert_eq!(offsets, ["+00:00", "+01:00", "-03:30", "-00:01"]);
     }
 
     #[test]
     fn the_ends_of_time_have_dates() {
-        assert_eq!(Clock::default().date_time(i64::MAX), "292278994-08-17 07:12:55");
-        assert_eq!(Clock::default().date_time(i64::MIN), "-292275055-05-16 16:47:04");
+        assert_eq!(Clock::default().date_time(i64::MAX), "9999-12-30 22:00:00");
+        assert_eq!(Clock::default().date_time(i64::MIN), "-009999-01-02 01:59:59");
     }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use unstall_timeline::annex::Annex;
 use unstall_timeline::{Clock, Tick, Time, Timeline};
 
-use crate::clock::{InputClock, SOME_YEAR, swapped};
+use crate::clock::{InputClock, swapped};
 use crate::sink::Store;
-use crate::stamp::DAY;
+use crate::stamp::{DAY, SOME_YEAR};
 
 /// The first and the last time of an input, in milliseconds.
 type Span = (i64, i64);

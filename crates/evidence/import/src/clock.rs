@@ -2,11 +2,8 @@
 
 use unstall_timeline::{Clock, Time};
 
-use crate::stamp::{DAY, Date, Stamp};
+use crate::stamp::{DAY, Date, SOME_YEAR, Stamp};
 use crate::{DateOrder, Options};
-
-/// Stands in for a year that is not known. It is a leap year, so that every date is in it.
-pub const SOME_YEAR: i64 = 2000;
 
 /// The clock of one input. What it has to guess, it guesses consistently, so that alignment can
 /// mend the whole input with one shift.
