@@ -1,5 +1,6 @@
 //! Offers the lines of a text to the formats, and keeps account of those that nobody wants.
 
+use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
 use unstall_timeline::Origin;
@@ -33,13 +34,10 @@ pub fn read(path: &str, source: &mut dyn BufRead, store: &mut Store) -> Result<(
         if bytes.len() as u64 > Options::LINE_MAX.0 && !bytes.ends_with(b"\n") {
             return Err(Problem::LongLine(number + 1));
         }
-        // A lone byte of Latin-1's no-break space is the only invalid UTF-8 that matters.
-        if str::from_utf8(&bytes).is_err() {
-            bytes.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| {
-                *byte = if *byte == 0xa0 { b' ' } else { b'?' };
-            });
-        }
-        let text = str::from_utf8(&bytes).unwrap_or_default().trim_end_matches(['\n', '\r']);
+        // Checking first is faster than `from_utf8_lossy` alone, with the same result.
+        let text =
+            str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::from);
+        let text = text.trim_end_matches(['\n', '\r']);
         // A lone carriage return ends a line too, but is counted only in a file that has no others.
         let is_only_line = number == 0 && !bytes.ends_with(b"\n");
         for (at, raw) in text.split('\r').enumerate() {

@@ -1,12 +1,12 @@
 //! From the bytes of a file to plain ones: unpacked, out of UTF-16, without a byte order mark.
 
-mod utf16;
 mod zstd;
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Cursor, ErrorKind, Read};
 
 use bzip2::read::MultiBzDecoder;
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use unstall_core::Bytes;
@@ -38,7 +38,7 @@ pub fn peek(mut source: Source<'_>, length: usize) -> io::Result<(Vec<u8>, Sourc
     Ok((head.clone(), Box::new(Cursor::new(head).chain(source))))
 }
 
-/// The plain bytes of `source`.
+/// The plain bytes of `source`. What has no byte order mark, such as a capture, is not decoded.
 pub fn plain<'a>(
     source: Source<'a>,
     limit: Bytes,
@@ -61,13 +61,7 @@ pub fn plain<'a>(
         };
         (head, source) = peek(Box::new(Unpacked { inner, left: limit.0, ending }), 256)?;
     }
-    if let Some(order) = utf16::detect(&head) {
-        (head, source) = peek(Box::new(utf16::Decoder::new(source, order)), 3)?;
-    }
-    if head.starts_with("\u{feff}".as_bytes()) {
-        source.read_exact(&mut [0; 3])?;
-    }
-    Ok(source)
+    Ok(Box::new(DecodeReaderBytes::new(source)))
 }
 
 struct Unpacked<'a> {

@@ -18,6 +18,8 @@ pub const AUTO: &str = "postgresql.auto.conf";
 const DEPTH_MAX: usize = 10;
 const FILES_MAX: usize = 1000;
 const SIZE_MAX: Bytes = Bytes::mib(4);
+const UNREADABLE: &str =
+    "PostgreSQL cannot read a byte order mark or UTF-16; save the file as plain UTF-8";
 
 /// Why a configuration cannot be read. It names the file and the line, and quotes no value.
 #[derive(Debug, thiserror::Error)]
@@ -65,14 +67,16 @@ impl Conf {
             let why = format!("a configuration can be at most {SIZE_MAX} in all");
             return Err(io::Error::new(ErrorKind::FileTooLarge, why));
         }
-        Ok(decode(&bytes))
+        Ok(String::from_utf8_lossy(&bytes).into())
     }
 
     fn take(&mut self, path: &Path, text: &str, depth: usize) -> Result<(), Error> {
         let folder = path.parent().unwrap_or(path);
-        let ending = if text.contains('\n') { '\n' } else { '\r' };
-        for (line, number) in text.split(ending).zip(1..) {
+        for (line, number) in text.lines().zip(1..) {
             let fault = |why: &str| Error(format!("{}, line {number}: {why}", printable(path)));
+            if line.starts_with('\u{feff}') || line.contains('\0') {
+                return Err(fault(UNREADABLE));
+            }
             let Some(set) = Assignment::parse(line).map_err(fault)? else { continue };
             self.assignments += 1;
             match set.name.as_str() {
@@ -132,17 +136,4 @@ impl Conf {
 fn version(text: &str) -> Option<u32> {
     let (major, minor) = text.trim().split_once('.').unwrap_or((text.trim(), "0"));
     Some(u32::from(major.parse::<u8>().ok()?) * 10_000 + u32::from(minor.parse::<u8>().ok()?) * 100)
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into(),
-    };
-    text.trim_start_matches('\u{feff}').into()
 }

@@ -38,12 +38,16 @@ fn the_last_value_wins_in_the_servers_order() {
 }
 
 #[test]
-fn it_reads_the_same_however_it_was_saved() {
-    let text = "\u{feff}fsync = off\r\n# é\r\nshared_buffers = 1GB";
-    let wide = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+fn it_is_read_in_the_encodings_that_the_server_reads() {
     let clean = read(&[("postgresql.conf", b"fsync = off\nshared_buffers = 1GB\n")]).unwrap();
-    for bytes in [text.into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
-        assert_eq!(read(&[("postgresql.conf", &bytes)]).unwrap().info, clean.info);
+    let latin = read(&[("postgresql.conf", b"fsync = off\r\n# \xe9\r\nshared_buffers = 1GB")]);
+    assert_eq!(latin.unwrap().info, clean.info);
+    let marked = "\u{feff}fsync = off\n";
+    for bytes in
+        [marked.into(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()]
+    {
+        let error = read(&[("postgresql.conf", &bytes)]).unwrap_err();
+        assert!(error.contains("line 1: PostgreSQL cannot read a byte order mark"), "{error}");
     }
 }
 

@@ -52,7 +52,7 @@ fn untidied(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("coloured", each_line(clean, |_, line| format!("\x1b[1;32m{line}\x1b[0m")).into()),
         ("tabs", clean.replace("  ", "\t").into()),
         ("no-break spaces", clean.replace(' ', "\u{a0}").into()),
-        ("Latin-1", clean.bytes().map(|b| if b == b' ' { 0xa0 } else { b }).collect()),
+        ("prose in Latin-1", [b"Gr\xfc\xdfe\n", clean.as_bytes()].concat()),
         ("double spacing", clean.replace('\n', "\n\n").into()),
         ("no last newline", clean.trim_end().into()),
         ("prose", format!("Hi,\nI ran vmstat 3 times:\n```\n{clean}```\nThanks\n").into()),
