@@ -118,6 +118,7 @@ fn every_layout_of_psql_gives_the_same_counters() {
         " checkpoints_timed | checkpoints_req | checkpoint_sync_time\n---+---+---\n 91 | 6 | 700\n(1 row)",
         "num_timed|num_requested|sync_time\n91|6|700",
         "num_timed,num_requested,sync_time\n91,6,700",
+        "\"num_timed\",\"num_requested\",\"sync_time\"\n\"91\",\"6\",\"700\"",
         "-[ RECORD 1 ]-+---\nnum_timed     | 91\nnum_requested | 6\nsync_time     | 700",
         "91|6|5000|700|1|2|3|654685|84|4|2024-01-30 07:26:50.3-05",
     ] {

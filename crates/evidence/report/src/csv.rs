@@ -1,9 +1,9 @@
 //! The timeline as one table: a row for the host and for each device in each tick, and for each event.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use csv::{Writer, WriterBuilder};
 use unstall_text::printable;
 use unstall_timeline::annex::{Pressure, Seen, SlowCall};
 use unstall_timeline::{Clock, DeviceTick, Event, Fraction, HostTick, Origin, Tick, Time, What};
@@ -106,10 +106,13 @@ const COLUMNS: &[Column] = {
 };
 
 impl FullReport<'_> {
-    /// Writes the timeline as CSV, ticks first. `out` should be buffered.
+    /// Writes the timeline as CSV, ticks first.
     pub fn csv(&self, out: &mut impl Write) -> io::Result<()> {
-        let names: Vec<_> = COLUMNS.iter().map(|column| column.0).collect();
-        writeln!(out, "time,elapsed_s,file,line,format,kind,name,{}", names.join(","))?;
+        // The writer quotes a cell that has its comment character. A semicolon needs that, for the
+        // spreadsheets that split at it.
+        let out = &mut WriterBuilder::new().comment(Some(b';')).from_writer(out);
+        let names = ["time", "elapsed_s", "file", "line", "format", "kind", "name"];
+        write(out, names.into_iter().chain(COLUMNS.iter().map(|column| column.0)))?;
         let inputs = &self.timeline.inputs;
         let files: Vec<_> = inputs.iter().map(|input| text(crate::words::file(input))).collect();
         let mut starts = vec![None; inputs.len()];
@@ -123,8 +126,8 @@ impl FullReport<'_> {
             });
             let elapsed = time.map(|time| time.since(*starts[at].get_or_insert(time)));
             let elapsed = elapsed.map(|time| time.as_secs_f64().to_string()).unwrap_or_default();
-            let (moment, file) = (moment.unwrap_or_default(), &files[at]);
-            Some(format!("{moment},{elapsed},{file},{},{}", origin.line, input.format))
+            let (file, line) = (files[at].clone(), origin.line.to_string());
+            Some([moment.unwrap_or_default(), elapsed, file, line, input.format.into()])
         };
         for tick in &self.timeline.ticks {
             if let Some(place) = place(Some(tick.time), tick.origin) {
@@ -141,24 +144,24 @@ impl FullReport<'_> {
                 sighting_row(out, &place, &sighting.seen)?;
             }
         }
-        Ok(())
+        out.flush()
     }
 }
 
-fn tick_rows(out: &mut impl Write, place: &str, tick: &Tick) -> io::Result<()> {
+fn tick_rows(out: &mut Writer<impl Write>, place: &[String], tick: &Tick) -> io::Result<()> {
     let interval = Some(tick.interval).filter(|interval| !interval.is_zero());
     let subject = Subject { interval, ..Subject::default() };
     if tick.host != HostTick::default() {
-        row(out, format_args!("{place},host,"), Subject { host: Some(&tick.host), ..subject })?;
+        row(out, place, "host", "", Subject { host: Some(&tick.host), ..subject })?;
     }
     for device in &tick.devices {
         let subject = Subject { device: Some(device), ..subject };
-        row(out, format_args!("{place},device,{}", text(&device.name)), subject)?;
+        row(out, place, "device", &device.name, subject)?;
     }
     Ok(())
 }
 
-fn event_row(out: &mut impl Write, place: &str, event: &Event) -> io::Result<()> {
+fn event_row(out: &mut Writer<impl Write>, place: &[String], event: &Event) -> io::Result<()> {
     let (kind, name) = match &event.what {
         What::Checkpoint(checkpoint) if checkpoint.is_restartpoint => ("restartpoint", ""),
         What::Checkpoint(_) => ("checkpoint", ""),
@@ -169,10 +172,10 @@ fn event_row(out: &mut impl Write, place: &str, event: &Event) -> io::Result<()>
         _ => return Ok(()),
     };
     let subject = Subject { event: Some(&event.what), ..Subject::default() };
-    row(out, format_args!("{place},{kind},{}", text(name)), subject)
+    row(out, place, kind, name, subject)
 }
 
-fn sighting_row(out: &mut impl Write, place: &str, seen: &Seen) -> io::Result<()> {
+fn sighting_row(out: &mut Writer<impl Write>, place: &[String], seen: &Seen) -> io::Result<()> {
     let none = Subject::default();
     let (kind, name, subject) = match seen {
         Seen::Slow(call) => ("slow-call", &call.process.name, Subject { call: Some(call), ..none }),
@@ -183,22 +186,32 @@ fn sighting_row(out: &mut impl Write, place: &str, seen: &Seen) -> io::Result<()
         ),
         _ => return Ok(()),
     };
-    row(out, format_args!("{place},{kind},{}", text(name)), subject)
+    row(out, place, kind, name, subject)
 }
 
-fn row(out: &mut impl Write, start: impl Display, subject: Subject) -> io::Result<()> {
-    write!(out, "{start}")?;
-    for (_, cell) in COLUMNS {
-        out.write_all(b",")?;
-        match cell(subject) {
-            Some(Cell::Whole(number)) => write!(out, "{number}")?,
-            Some(Cell::Real(number)) if number.is_finite() => write!(out, "{number}")?,
-            Some(Cell::Seconds(time)) => write!(out, "{}", time.as_micros() as f64 / 1e6)?,
-            Some(Cell::Text(text)) => out.write_all(text.as_bytes())?,
-            Some(Cell::Real(_)) | None => {}
-        }
-    }
-    out.write_all(b"\n")
+fn row(
+    out: &mut Writer<impl Write>,
+    place: &[String],
+    kind: &str,
+    name: &str,
+    subject: Subject,
+) -> io::Result<()> {
+    let cells = COLUMNS.iter().map(|(_, cell)| match cell(subject) {
+        Some(Cell::Whole(number)) => number.to_string(),
+        Some(Cell::Real(number)) if number.is_finite() => number.to_string(),
+        Some(Cell::Seconds(time)) => (time.as_micros() as f64 / 1e6).to_string(),
+        Some(Cell::Text(text)) => text,
+        Some(Cell::Real(_)) | None => String::new(),
+    });
+    write(out, place.iter().cloned().chain([kind.into(), text(name)]).chain(cells))
+}
+
+/// An error of the output keeps its kind, so that the caller can tell a closed pipe.
+fn write(out: &mut Writer<impl Write>, cells: impl Iterator<Item: AsRef<[u8]>>) -> io::Result<()> {
+    out.write_record(cells).map_err(|error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    })
 }
 
 /// A cell that no spreadsheet takes for a formula, even one that splits at semicolons.
@@ -207,6 +220,5 @@ fn text(outside: &str) -> String {
         let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    let cell = printable(outside).split(';').map(defuse).collect::<Vec<_>>().join(";");
-    if cell.contains([',', ';', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+    printable(outside).split(';').map(defuse).collect::<Vec<_>>().join(";")
 }

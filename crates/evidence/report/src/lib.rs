@@ -49,7 +49,7 @@ impl<'a> Report<'a> {
         self.with(&Annex::default()).json()
     }
 
-    /// Writes the timeline as CSV, ticks first. `out` should be buffered.
+    /// Writes the timeline as CSV, ticks first.
     pub fn csv(&self, out: &mut impl Write) -> io::Result<()> {
         self.with(&Annex::default()).csv(out)
     }

@@ -73,7 +73,10 @@ impl Format for Psql {
             return false;
         }
         let inner = text.strip_prefix(marks).and_then(|rest| rest.strip_suffix(marks));
-        let cells: Vec<_> = inner.unwrap_or(text).split(marks).map(str::trim).collect();
+        let cells: Vec<_> = match marks {
+            [','] => crate::cells::cells(inner.unwrap_or(text)).collect(),
+            _ => inner.unwrap_or(text).split(marks).map(str::trim).collect(),
+        };
         let is_name = |cell: &&str| {
             cell.starts_with(|c: char| c.is_ascii_lowercase()) && !cell.contains([' ', '='])
         };
