@@ -32,6 +32,13 @@ fn a_new_section_has_its_own_order_and_interfaces() {
 }
 
 #[test]
+fn old_blocks_binary_resolutions_and_offsets_give_the_same() {
+    for is_big in [false, true] {
+        assert_eq!(only(&ETHERNET.pcapng_in(&usual(), is_big, true)), capture(&usual()));
+    }
+}
+
+#[test]
 fn a_packed_capture_is_read() {
     let mut packer = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
     packer.write_all(&ETHERNET.pcap(&usual(), false)).unwrap();

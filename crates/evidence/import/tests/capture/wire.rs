@@ -163,21 +163,37 @@ impl Link {
 
     /// On the second of two interfaces, which counts in milliseconds.
     pub fn pcapng(self, packets: &[Packet], is_big: bool) -> Vec<u8> {
+        self.pcapng_in(packets, is_big, false)
+    }
+
+    /// If `is_rare`: in the obsolete packet block, counting 2^-30 s from an offset.
+    pub fn pcapng_in(self, packets: &[Packet], is_big: bool, is_rare: bool) -> Vec<u8> {
         let block = |kind, fields: &[u32], data: &[u8]| {
             let mut body = [&ordered(fields, is_big), data].concat();
             body.resize(body.len().next_multiple_of(4), 0);
             let length = body.len() as u32 + 12;
             [ordered(&[kind, length], is_big), body, ordered(&[length], is_big)].concat()
         };
+        let offset = if is_big { NOON_S.to_be_bytes() } else { NOON_S.to_le_bytes() };
+        let rare = [&[0x80 | 30, 0, 0, 0], &ordered(&[pair(14, 8, is_big)], is_big)[..], &offset];
+        let options = if is_rare { rare.concat() } else { vec![3] };
         let mut blocks = vec![
             block(0x0a0d_0d0a, &[0x1a2b_3c4d, pair(1, 0, is_big), !0, !0], &[]),
             block(1, &[pair(147, 0, is_big), 0], &[]),
-            block(1, &[pair(self.kind, 0, is_big), 0, pair(9, 1, is_big)], &[3]),
+            block(1, &[pair(self.kind, 0, is_big), 0, pair(9, 1, is_big)], &options),
             block(4, &[0], &[]),
         ];
         blocks.extend(packets.iter().map(|packet| {
-            let ((frame, length), ms) = (self.frame(packet), NOON_S * 1000 + packet.ms);
-            block(6, &[1, (ms >> 32) as u32, ms as u32, frame.len() as u32, length], &frame)
+            let (frame, length) = self.frame(packet);
+            let (kind, id, ticks) = match is_rare {
+                true => (2, pair(1, 7, is_big), (packet.ms << 30).div_ceil(1000)),
+                false => (6, 1, NOON_S * 1000 + packet.ms),
+            };
+            block(
+                kind,
+                &[id, (ticks >> 32) as u32, ticks as u32, frame.len() as u32, length],
+                &frame,
+            )
         }));
         blocks.concat()
     }

@@ -1,21 +1,27 @@
 //! The two containers, pcap and pcapng, in either byte order.
 
-use std::io::{self, BufRead, ErrorKind};
+use std::convert::Infallible;
+use std::io::{self, BufRead, Read};
 use std::time::Duration;
+
+use pcap_parser::nom::{self, IResult, Needed};
+use pcap_parser::traits::PcapNGPacketBlock;
+use pcap_parser::{
+    Block, EPB_MAGIC, IDB_MAGIC, InterfaceDescriptionBlock, PcapError, PcapHeader, SHB_MAGIC,
+    parse_block_be, parse_block_le, parse_pcap_frame, parse_pcap_frame_be, parse_pcap_header,
+    parse_sectionheaderblock, parse_unknownblock_be, parse_unknownblock_le,
+};
 
 /// No packet or block is this long, so a length past it is damage.
 const BLOCK_MAX: usize = 16 << 20;
 const INTERFACES_MAX: usize = 1 << 16;
 
-const PCAP_MICROSECONDS: u32 = 0xa1b2_c3d4;
-const PCAP_NANOSECONDS: u32 = 0xa1b2_3c4d;
-const BYTE_ORDER: u32 = 0x1a2b_3c4d;
-const SECTION: u32 = 0x0a0d_0d0a;
-const INTERFACE: u32 = 1;
+/// pcap in microseconds and in nanoseconds.
+const PCAP_MAGICS: [u32; 2] = [0xa1b2_c3d4, 0xa1b2_3c4d];
+/// The same in either byte order.
+const SECTION: [u8; 4] = SHB_MAGIC.to_le_bytes();
+/// The block that held a packet before the enhanced one did.
 const OLD_PACKET: u32 = 2;
-const PACKET: u32 = 6;
-const OPTION_RESOLUTION: u16 = 9;
-const OPTION_OFFSET: u16 = 14;
 
 /// One packet, from its link-layer header on.
 pub struct Frame<'a> {
@@ -36,130 +42,127 @@ pub enum End {
     Damaged,
 }
 
-#[derive(Clone, Copy)]
-struct Order {
-    is_big: bool,
+/// Why reading stops before the end of the file, or at it.
+enum Stop {
+    End(End),
+    Failed(io::Error),
 }
 
-impl Order {
-    /// The order in which `bytes` have one of `magics` at `at`.
-    fn of(bytes: &[u8], at: usize, magics: &[u32]) -> Option<Self> {
-        let fits = |order: &Self| order.u32(bytes, at).is_some_and(|word| magics.contains(&word));
-        [false, true].map(|is_big| Self { is_big }).into_iter().find(fits)
-    }
+const DAMAGED: Stop = Stop::End(End::Damaged);
 
-    /// The field at `at`, least significant byte first.
-    fn field<const N: usize>(self, bytes: &[u8], at: usize) -> Option<[u8; N]> {
-        let mut field = *bytes.get(at..)?.first_chunk()?;
-        if self.is_big {
-            field.reverse();
-        }
-        Some(field)
-    }
-
-    fn u16(self, bytes: &[u8], at: usize) -> Option<u16> {
-        self.field(bytes, at).map(u16::from_le_bytes)
-    }
-
-    fn u32(self, bytes: &[u8], at: usize) -> Option<u32> {
-        self.field(bytes, at).map(u32::from_le_bytes)
-    }
-
-    fn length(self, bytes: &[u8], at: usize) -> Option<usize> {
-        self.u32(bytes, at).map(|length| length as usize).filter(|length| *length <= BLOCK_MAX)
-    }
-}
-
-fn pcap_order(head: &[u8]) -> Option<Order> {
-    Order::of(head, 0, &[PCAP_MICROSECONDS, PCAP_NANOSECONDS])
-}
-
-fn section_order(head: &[u8]) -> Option<Order> {
-    Order::of(head, 0, &[SECTION]).and(Order::of(head, 8, &[BYTE_ORDER]))
-}
+type Parsed<'a, T> = IResult<&'a [u8], T, PcapError<&'a [u8]>>;
 
 pub fn detect(head: &[u8]) -> bool {
-    pcap_order(head).or(section_order(head)).is_some()
+    let has = |at: usize, magic: u32| {
+        let word = head.get(at..at + 4);
+        word == Some(&magic.to_le_bytes()) || word == Some(&magic.to_be_bytes())
+    };
+    PCAP_MAGICS.iter().any(|magic| has(0, *magic))
+        || has(0, SHB_MAGIC) && has(8, pcap_parser::BOM_MAGIC)
 }
 
 /// Hands each frame to `each`.
 pub fn read(source: &mut dyn BufRead, each: &mut dyn FnMut(Frame)) -> io::Result<End> {
-    let mut head = [0; 12];
-    let result = source.read_exact(&mut head).and_then(|()| match pcap_order(&head) {
-        Some(order) => pcap(source, order, order.u32(&head, 0) == Some(PCAP_NANOSECONDS), each),
-        None => pcapng(source, head, each),
-    });
-    match result {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(End::CutShort),
-        other => other,
+    let read = if source.fill_buf()?.starts_with(&SECTION) { pcapng } else { pcap };
+    let Err(stop) = read(source, each);
+    match stop {
+        Stop::End(end) => Ok(end),
+        Stop::Failed(error) => Err(error),
     }
 }
 
-/// The first `length` bytes of `buffer`, which only grows.
-fn room(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
-    buffer.resize(length.max(buffer.len()), 0);
-    &mut buffer[..length]
-}
-
-fn pcap(
+/// Reads into `block` as many bytes as `parse` asks for, and returns what it makes of them.
+///
+/// pcap-parser's own readers would replace the cause of a failed read with a bare `ReadError`.
+fn next<T>(
     source: &mut dyn BufRead,
-    order: Order,
-    is_nanoseconds: bool,
-    each: &mut dyn FnMut(Frame),
-) -> io::Result<End> {
-    let (mut rest, mut head, mut buffer) = ([0; 12], [0; 16], Vec::new());
-    source.read_exact(&mut rest)?;
-    // The upper half describes checksums.
-    let link = order.u32(&rest, 8).unwrap_or(0) as u16;
-    while !source.fill_buf()?.is_empty() {
-        source.read_exact(&mut head)?;
-        let (Some(kept), Some(length @ 1..)) = (order.length(&head, 8), order.length(&head, 12))
-        else {
-            return Ok(End::Damaged);
-        };
-        let data = room(&mut buffer, kept);
-        source.read_exact(data)?;
-        let [seconds, part] = [0, 4].map(|at| u64::from(order.u32(&head, at).unwrap_or(0)));
-        let part = Duration::from_nanos(if is_nanoseconds { part } else { part * 1000 });
-        each(Frame { at: Duration::from_secs(seconds) + part, link, data, length });
-    }
-    Ok(End::Whole)
-}
-
-/// `head` is the start of the first block. No block is shorter.
-fn pcapng(
-    source: &mut dyn BufRead,
-    mut head: [u8; 12],
-    each: &mut dyn FnMut(Frame),
-) -> io::Result<End> {
-    let (mut order, mut interfaces, mut buffer) = (Order { is_big: false }, Vec::new(), Vec::new());
+    block: &mut Vec<u8>,
+    mut parse: impl FnMut(&[u8]) -> Parsed<T>,
+) -> Result<T, Stop> {
+    block.clear();
     loop {
-        if let Some(new) = section_order(&head) {
-            order = new;
-            interfaces.clear();
-        }
-        let Some(length @ 12..) = order.length(&head, 4) else { return Ok(End::Damaged) };
-        let block = room(&mut buffer, length);
-        block[..12].copy_from_slice(&head);
-        source.read_exact(&mut block[12..])?;
-        let body = &block[8..length - 4];
-        let understood = match order.u32(block, 0) {
-            _ if order.length(block, length - 4) != Some(length) => None,
-            Some(INTERFACE) if interfaces.len() < INTERFACES_MAX => {
-                Interface::new(order, body).map(|interface| interfaces.push(interface))
-            }
-            Some(kind @ (PACKET | OLD_PACKET)) => {
-                frame(order, kind, body, &interfaces).map(&mut *each)
-            }
-            _ => Some(()),
+        let more = match parse(block) {
+            Ok((_, parsed)) => return Ok(parsed),
+            Err(nom::Err::Incomplete(Needed::Size(more))) => more.get(),
+            Err(_) => return Err(DAMAGED),
         };
-        if understood.is_none() {
-            return Ok(End::Damaged);
+        if more > BLOCK_MAX - block.len() {
+            return Err(DAMAGED);
         }
-        if source.fill_buf()?.is_empty() {
-            return Ok(End::Whole);
+        if source.take(more as u64).read_to_end(block).map_err(Stop::Failed)? < more {
+            return Err(Stop::End(if block.is_empty() { End::Whole } else { End::CutShort }));
         }
-        source.read_exact(&mut head)?;
+    }
+}
+
+fn pcap(source: &mut dyn BufRead, each: &mut dyn FnMut(Frame)) -> Result<Infallible, Stop> {
+    let mut block = Vec::new();
+    let header: PcapHeader = next(source, &mut block, parse_pcap_header)?;
+    let parse = if header.is_bigendian() { parse_pcap_frame_be } else { parse_pcap_frame };
+    let tick = Duration::from_nanos(if header.is_nanosecond_precision() { 1 } else { 1000 });
+    // The upper half describes checksums.
+    let link = header.network.0 as u16;
+    loop {
+        let is_sound = next(source, &mut block, |bytes| {
+            let (rest, packet) = parse(bytes)?;
+            let at = Duration::from_secs(packet.ts_sec.into()) + tick * packet.ts_usec;
+            let length = packet.origlen as usize;
+            let is_sound = (1..=BLOCK_MAX).contains(&length);
+            if is_sound {
+                each(Frame { at, link, data: packet.data, length });
+            }
+            Ok((rest, is_sound))
+        })?;
+        if !is_sound {
+            return Err(DAMAGED);
+        }
+    }
+}
+
+fn pcapng(source: &mut dyn BufRead, each: &mut dyn FnMut(Frame)) -> Result<Infallible, Stop> {
+    let (mut is_big, mut interfaces, mut block) = (false, Vec::new(), Vec::new());
+    loop {
+        // Only a block of use is parsed further, so that a flaw in any other does no harm.
+        let kind = next(source, &mut block, |bytes| {
+            if bytes.starts_with(&SECTION) {
+                let (rest, section) = parse_sectionheaderblock(bytes)?;
+                is_big = section.big_endian();
+                return Ok((rest, Some(SHB_MAGIC)));
+            }
+            let parse = if is_big { parse_unknownblock_be } else { parse_unknownblock_le };
+            let (rest, unknown) = parse(bytes)?;
+            let kind = if is_big { unknown.block_type.swap_bytes() } else { unknown.block_type };
+            Ok((rest, (unknown.block_len1 == unknown.block_len2).then_some(kind)))
+        })?;
+        let kind = kind.ok_or(DAMAGED)?;
+        match kind {
+            SHB_MAGIC => {
+                interfaces.clear();
+                continue;
+            }
+            // pcap-parser lacks it. It differs only in sharing the interface's field with a count.
+            OLD_PACKET => block[if is_big { 3 } else { 0 }] = EPB_MAGIC as u8,
+            IDB_MAGIC | EPB_MAGIC => {}
+            _ => continue,
+        }
+        let parse = if is_big { parse_block_be } else { parse_block_le };
+        match parse(&block).map_err(|_| DAMAGED)?.1 {
+            Block::InterfaceDescription(new) if interfaces.len() < INTERFACES_MAX => {
+                interfaces.push(Interface::new(&new, is_big).ok_or(DAMAGED)?);
+            }
+            Block::EnhancedPacket(packet) => {
+                let id = match kind {
+                    OLD_PACKET if is_big => packet.if_id >> 16,
+                    OLD_PACKET => packet.if_id & 0xffff,
+                    _ => packet.if_id,
+                };
+                let length = Some(packet.origlen as usize).filter(|length| *length <= BLOCK_MAX);
+                let (interface, length) = interfaces.get(id as usize).zip(length).ok_or(DAMAGED)?;
+                let at = interface.time(u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low));
+                each(Frame { at, link: interface.link, data: packet.packet_data(), length });
+            }
+            _ => {}
+        }
     }
 }
 
@@ -170,22 +173,15 @@ struct Interface {
 }
 
 impl Interface {
-    fn new(order: Order, body: &[u8]) -> Option<Self> {
-        let mut new = Self { link: order.u16(body, 0)?, ticks_per_s: 1_000_000, offset_s: 0 };
-        let mut at = 8;
-        while let Some((code @ 1.., length)) = order.u16(body, at).zip(order.u16(body, at + 2)) {
-            match code {
-                OPTION_RESOLUTION => {
-                    let power = *body.get(at + 4)?;
-                    let base: u64 = if power & 0x80 == 0 { 10 } else { 2 };
-                    new.ticks_per_s = base.checked_pow((power & 0x7f).into())?;
-                }
-                OPTION_OFFSET => new.offset_s = i64::from_le_bytes(order.field(body, at + 4)?),
-                _ => {}
-            }
-            at += 4 + usize::from(length).next_multiple_of(4);
-        }
-        Some(new)
+    /// pcap-parser 0.17 refuses every resolution that is a power of two, reads the offset as
+    /// little-endian in any file, and cuts seconds to 32 bits. So times are worked out here.
+    fn new(block: &InterfaceDescriptionBlock, is_big: bool) -> Option<Self> {
+        let base: u64 = if block.if_tsresol & 0x80 == 0 { 10 } else { 2 };
+        Some(Self {
+            link: block.linktype.0 as u16,
+            ticks_per_s: base.checked_pow((block.if_tsresol & 0x7f).into())?,
+            offset_s: if is_big { block.if_tsoffset.swap_bytes() } else { block.if_tsoffset },
+        })
     }
 
     fn time(&self, ticks: u64) -> Duration {
@@ -193,16 +189,4 @@ impl Interface {
         let part = u128::from(ticks % self.ticks_per_s) * 1_000_000_000;
         Duration::new(seconds, (part / u128::from(self.ticks_per_s)) as u32)
     }
-}
-
-fn frame<'a>(order: Order, kind: u32, body: &'a [u8], all: &[Interface]) -> Option<Frame<'a>> {
-    let id = if kind == PACKET { order.u32(body, 0)? } else { order.u16(body, 0)?.into() };
-    let interface = all.get(id as usize)?;
-    let ticks = u64::from(order.u32(body, 4)?) << 32 | u64::from(order.u32(body, 8)?);
-    Some(Frame {
-        at: interface.time(ticks),
-        link: interface.link,
-        data: body.get(20..20 + order.length(body, 12)?)?,
-        length: order.length(body, 16)?,
-    })
 }
