@@ -117,6 +117,7 @@ impl Latest {
 
     fn render(&self) -> Option<String> {
         let published = self.lock().clone()?;
-        Some(format::render(&published.0, published.1))
+        // Encoding fails only if its output does, and a string takes everything.
+        format::render(&published.0, published.1).ok()
     }
 }

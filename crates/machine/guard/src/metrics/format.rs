@@ -1,10 +1,15 @@
 //! Prometheus's text format, version 0.0.4. Pure.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 use unstall_core::Bytes;
-use unstall_flood::{WAIT_BOUNDS, Waits};
+use unstall_flood::WAIT_BOUNDS;
 
 use super::{DeviceMetrics, Snapshot};
 
@@ -33,7 +38,7 @@ const FAMILIES: [Family; 15] = [
     ("read_floods_total", "Read floods that have begun.", |d| Some(d.read_floods as f64)),
 ];
 
-const WAITS: &str = "unstall_neighbour_wait_seconds";
+const WAITS: &str = "neighbour_wait_seconds";
 const WAITS_HELP: &str = "The length of each window that a neighbour's request was found behind.";
 
 fn number(bytes: Bytes) -> f64 {
@@ -48,74 +53,94 @@ fn backlog_seconds(device: &DeviceMetrics) -> Option<f64> {
 }
 
 /// The whole page for a snapshot that was published at `time`.
-pub(super) fn render(snapshot: &Snapshot, time: SystemTime) -> String {
-    // node_exporter reports an error for a series that appears twice.
-    let mut seen = HashSet::new();
-    let devices: Vec<_> = (snapshot.devices.iter())
-        .map(|device| (format!("{{device=\"{}\"}}", label(&device.name)), device))
-        .filter(|(labels, _)| seen.insert(labels.clone()))
-        .take(DEVICES_MAX)
-        .collect();
-
-    let mut page = String::new();
-    for (name, help, value) in [
-        (
-            "last_sample_timestamp_seconds",
-            "When guard last looked at the host.",
-            time.duration_since(UNIX_EPOCH).ok().map(|age| age.as_secs() as f64),
-        ),
-        ("host_limit_bytes", "The host's dirty limit.", snapshot.host_limit.map(number)),
-        (
-            "devices_omitted",
-            "Devices left out to bound the number of series.",
-            Some((snapshot.devices.len() - devices.len()) as f64),
-        ),
-    ] {
-        page += &family(name, help, value.map(|value| ("", value)));
-    }
-    for (name, help, value) in FAMILIES {
-        let samples = devices.iter().filter_map(|(labels, d)| Some((labels.as_str(), value(d)?)));
-        page += &family(name, help, samples);
-    }
-    if !devices.is_empty() {
-        page += &format!("# HELP {WAITS} {WAITS_HELP}\n# TYPE {WAITS} histogram\n");
-        page.extend(devices.iter().map(|(_, d)| histogram(&label(&d.name), &d.pacing.waits)));
-    }
-    page
+pub(super) fn render(snapshot: &Snapshot, time: SystemTime) -> Result<String, fmt::Error> {
+    let (mut registry, mut page) = (Registry::with_prefix("unstall"), String::new());
+    registry.register_collector(Box::new(Page { snapshot: snapshot.clone(), time }));
+    prometheus_text::encode(&mut page, &registry)?;
+    Ok(page)
 }
 
-/// One device's series. Prometheus's buckets each include those before.
-fn histogram(device: &str, waits: &Waits) -> String {
-    let bounds = WAIT_BOUNDS.iter().map(|bound| bound.as_secs_f64().to_string());
-    let (mut lines, mut count) = (String::new(), 0);
-    for (bound, within) in bounds.chain(["+Inf".into()]).zip(waits.buckets) {
-        count += within;
-        lines += &format!("{WAITS}_bucket{{device=\"{device}\",le=\"{bound}\"}} {count}\n");
-    }
-    lines += &format!("{WAITS}_sum{{device=\"{device}\"}} {}\n", waits.total.as_secs_f64());
-    lines + &format!("{WAITS}_count{{device=\"{device}\"}} {count}\n")
+#[derive(Debug)]
+struct Page {
+    snapshot: Snapshot,
+    time: SystemTime,
 }
 
-fn family<'a>(name: &str, help: &str, samples: impl IntoIterator<Item = (&'a str, f64)>) -> String {
-    let line = |(labels, value)| format!("unstall_{name}{labels} {value}\n");
-    let lines: String = samples.into_iter().map(line).collect();
-    if lines.is_empty() {
-        return lines;
-    }
-    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-    format!("# HELP unstall_{name} {help}\n# TYPE unstall_{name} {kind}\n{lines}")
-}
+impl Collector for Page {
+    fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
+        let Self { snapshot, time } = self;
+        // node_exporter reports an error for a series that appears twice.
+        let mut seen = HashSet::new();
+        let devices: Vec<_> = (snapshot.devices.iter())
+            .map(|device| ([("device", label(&device.name))], device))
+            .filter(|(labels, _)| seen.insert(labels.clone()))
+            .take(DEVICES_MAX)
+            .collect();
 
-fn label(name: &str) -> String {
-    let mut label = String::new();
-    for character in name.chars().take(LABEL_MAX) {
-        match character {
-            '\\' | '"' => label.extend(['\\', character]),
-            '\n' => label.push_str("\\n"),
-            // The format has no escape for these, and the page is also read in terminals.
-            _ if character.is_control() => label.push(char::REPLACEMENT_CHARACTER),
-            _ => label.push(character),
+        for (name, help, value) in [
+            (
+                "last_sample_timestamp_seconds",
+                "When guard last looked at the host.",
+                time.duration_since(UNIX_EPOCH).ok().map(|age| age.as_secs()),
+            ),
+            ("host_limit_bytes", "The host's dirty limit.", snapshot.host_limit.map(|it| it.0)),
+            (
+                "devices_omitted",
+                "Devices left out to bound the number of series.",
+                Some((snapshot.devices.len() - devices.len()) as u64),
+            ),
+        ] {
+            if let Some(value) = value {
+                page.encode_descriptor(name, help, None, MetricType::Gauge)?
+                    .encode_gauge(&value)?;
+            }
         }
+        for (name, help, value) in FAMILIES {
+            let samples = || devices.iter().filter_map(|(labels, d)| Some((labels, value(d)?)));
+            if samples().next().is_none() {
+                continue;
+            }
+            // The encoder ends a counter's name with `_total` itself.
+            let (name, kind) = match name.strip_suffix("_total") {
+                Some(stem) => (stem, MetricType::Counter),
+                None => (name, MetricType::Gauge),
+            };
+            let mut family = page.encode_descriptor(name, help, None, kind)?;
+            for (labels, value) in samples() {
+                sample(family.encode_family(labels)?, kind, value)?;
+            }
+        }
+        if devices.is_empty() {
+            return Ok(());
+        }
+        let mut family = page.encode_descriptor(WAITS, WAITS_HELP, None, MetricType::Histogram)?;
+        for (labels, device) in &devices {
+            let waits = &device.pacing.waits;
+            let bounds = WAIT_BOUNDS.iter().map(|bound| bound.as_secs_f64());
+            let buckets: Vec<_> = bounds.zip(waits.buckets).collect();
+            let (sum, count) = (waits.total.as_secs_f64(), waits.count());
+            family
+                .encode_family(labels)?
+                .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
+        }
+        Ok(())
     }
-    label
+}
+
+/// A whole number is written without `.0`, for scripts that look for `} 1`.
+fn sample(mut series: MetricEncoder, kind: MetricType, value: f64) -> fmt::Result {
+    let whole = Some(value as u64).filter(|whole| *whole as f64 == value);
+    match (kind, whole) {
+        (MetricType::Counter, Some(n)) => series.encode_counter::<NoLabelSet, _, u64>(&n, None),
+        (MetricType::Counter, None) => series.encode_counter::<NoLabelSet, _, u64>(&value, None),
+        (_, Some(n)) => series.encode_gauge(&n),
+        (_, None) => series.encode_gauge(&value),
+    }
+}
+
+/// The format can escape no control character but a newline, and the page is also read in terminals.
+fn label(name: &str) -> String {
+    let shown =
+        |it: char| if it.is_control() && it != '\n' { char::REPLACEMENT_CHARACTER } else { it };
+    name.chars().take(LABEL_MAX).map(shown).collect()
 }

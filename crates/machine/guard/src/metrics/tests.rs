@@ -44,7 +44,7 @@ fn snapshot(devices: impl IntoIterator<Item = DeviceMetrics>) -> Snapshot {
 }
 
 fn page(devices: impl IntoIterator<Item = DeviceMetrics>) -> String {
-    render(&snapshot(devices), UNIX_EPOCH + Duration::from_secs(99))
+    render(&snapshot(devices), UNIX_EPOCH + Duration::from_secs(99)).unwrap_or_default()
 }
 
 fn serve(deadline: Duration) -> Result<Server> {
