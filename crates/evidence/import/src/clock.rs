@@ -91,6 +91,11 @@ impl InputClock {
 
     /// The time of `stamp`.
     pub fn time(&mut self, stamp: Stamp, options: &Options) -> Time {
+        if stamp.is_epoch() && self.worth == Clock::TimeOfDay {
+            // Its date is 1 January 1970, which is not the day of the times before it.
+            (self.worth, self.correction) =
+                (Clock::Full, stamp.of_day / DAY - self.day.unwrap_or(0));
+        }
         match stamp.date {
             Some(date) => self.set_date(date, options),
             None if self.day.is_none() => match options.date {

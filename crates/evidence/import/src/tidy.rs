@@ -30,14 +30,52 @@ const PROGRAMS: &[&str] = &[
     "zpool",
 ];
 
-/// `raw` without quoting, control sequences or odd blanks. It is copied to `spare` only if need be.
+/// No label before a line is longer.
+const LABEL_MAX: usize = 256;
+
+/// `raw` without quoting, a label, control sequences or odd blanks. It is copied to `spare` only if
+/// need be.
 pub fn clean<'a>(raw: &'a str, spare: &'a mut String) -> &'a str {
     let is_plain = raw.bytes().fold(true, |all, byte| all & matches!(byte, b'\t' | b' '..=b'~'));
     let mut text = if is_plain { raw } else { scrub(raw, spare) };
     while let Some(rest) = text.trim_ascii_start().strip_prefix('>') {
         text = rest.strip_prefix(' ').unwrap_or(rest);
     }
-    text.trim_ascii_end()
+    without_label(text).unwrap_or(text).trim_ascii_end()
+}
+
+/// A line of a log without what grep, pdsh, `docker compose` or `kubectl --prefix` put before it.
+///
+/// A label goes only where a date or the kernel's uptime follows. Elsewhere it may be what names a
+/// value, or tell the tables of two hosts apart.
+fn without_label(text: &str) -> Option<&str> {
+    // With a quote or an equals sign it is no name, but a field whose value may be SQL text.
+    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-:[]".contains(byte);
+    let (first, rest) = text.split_at(text.bytes().take(LABEL_MAX).take_while(is_name).count());
+    // In capitals it is a severity, which SQL text may follow too.
+    if !first.bytes().any(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
+        return None;
+    }
+    let is_set_off = first.ends_with(':') || first.starts_with("[pod/");
+    let is_service = first.starts_with(char::is_alphabetic);
+    let piped = || rest.trim_ascii_start().strip_prefix("| ").filter(|_| is_service);
+    let spaced = rest.strip_prefix(' ').filter(|_| is_set_off).or_else(piped);
+    let marks = memchr::memchr2_iter(b':', b'-', first.as_bytes());
+    let found = marks.map(|at| &text[at + 1..]).chain(spaced).find(|rest| starts_entry(rest));
+    found.filter(|_| !starts_entry(text))
+}
+
+/// Whether `text` is a message after a date and a time, or after `[ 5000.123456]`.
+fn starts_entry(text: &str) -> bool {
+    let inner = text.strip_prefix('[');
+    let uptime = inner.and_then(|inner| inner.trim_ascii_start().split_once('.'));
+    let is_uptime = uptime.is_some_and(|(seconds, rest)| {
+        seconds.parse::<u32>().is_ok() && rest.as_bytes().get(6) == Some(&b']')
+    });
+    is_uptime
+        || stamp::parse(inner.unwrap_or(text)).is_some_and(|(stamp, rest)| {
+            stamp.date.is_some() && !rest.trim_matches([' ', '|']).is_empty()
+        })
 }
 
 fn scrub<'a>(raw: &str, spare: &'a mut String) -> &'a str {

@@ -9,6 +9,7 @@ pub mod etcd;
 pub mod mysql;
 mod prefix;
 pub mod redis;
+mod spread;
 mod wrapped;
 pub mod zookeeper;
 
@@ -17,6 +18,7 @@ use std::time::Duration;
 use unstall_timeline::annex::{Call, Seen, SlowCall};
 use unstall_timeline::{Process, Time};
 
+use self::spread::Spread;
 use self::wrapped::Wrapped;
 use crate::format::{Format, Line};
 use crate::sink::Sink;
@@ -119,12 +121,14 @@ struct Log {
     process: Option<Process>,
     /// The latest ordinary line, which may be the start of a wrapped message.
     wrapped: Wrapped,
+    spread: Spread,
     ongoing: Vec<Report>,
 }
 
 impl Log {
     fn open(program: &'static Program) -> Box<dyn Format> {
-        Box::new(Self { program, process: None, wrapped: Wrapped::default(), ongoing: Vec::new() })
+        let (process, wrapped, spread, ongoing) = Default::default();
+        Box::new(Self { program, process, wrapped, spread, ongoing })
     }
 
     /// Takes `text` for the program's, and returns who wrote it.
@@ -172,6 +176,21 @@ impl Log {
         self.ongoing.push(report);
     }
 
+    /// Takes `line` if it is part of an entry of the program's that `jq` has spread over many lines.
+    fn gather(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        let Some(entry) = self.spread.push(line) else { return false };
+        if (self.program.layout)(prefix::head(entry)) != Layout::Own {
+            return false;
+        }
+        if let Some((first, entry)) = self.spread.take_if_closed()
+            && !self.slow(&entry, first, sink)
+        {
+            self.author(&entry, None);
+            sink.ordinary(&entry);
+        }
+        true
+    }
+
     /// Reads `line` as the rest of the lines before it.
     fn rejoin(&mut self, line: &Line, sink: &mut Sink) -> bool {
         let mut wrapped = std::mem::take(&mut self.wrapped);
@@ -187,6 +206,9 @@ impl Log {
 
 impl Format for Log {
     fn line(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        if self.gather(line, sink) {
+            return true;
+        }
         let text = line.full;
         let tag = prefix::tag(line, self.program.tags);
         let layout = tag.map_or_else(|| (self.program.layout)(prefix::head(text)), |_| Layout::Own);

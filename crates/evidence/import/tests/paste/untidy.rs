@@ -164,3 +164,35 @@ proptest! {
         _ = read_from("paste", String::from_iter(letters).as_bytes(), &Options::default());
     }
 }
+
+#[test]
+fn a_log_reads_the_same_with_a_label_before_each_line() {
+    let dump = |stamp: &str| {
+        [
+            "INFO: task rsync:41 blocked for more than 120 seconds.",
+            "Call Trace:",
+            " io_schedule+0x1/0x9",
+        ]
+        .map(|message| format!("{stamp} {message}\n"))
+        .concat()
+    };
+    let stamps =
+        ["[  725.795102]", "[Mon Mar  4 10:04:02 2024]", "2024-03-04T10:04:02Z db kernel:"];
+    let logs = [0, 2, 4, 6, 8].map(|at| PROGRAMS[at].to_owned());
+    let events = |text: &str| read(text).events.into_iter().map(|it| (it.time, it.what));
+    for clean in stamps.map(dump).into_iter().chain(logs) {
+        for label in [
+            "/var/log/kern.log.1:",
+            "db-1.log-",
+            "kern.log:120:",
+            "120:",
+            "db1: ",
+            "db-1  | ",
+            "[pod/db-0/main] ",
+        ] {
+            let text = each_line(&clean, |_, line| format!("{label}{line}"));
+            assert!(events(&text).eq(events(&clean)), "{text}");
+            assert_eq!(evidence(&text), evidence(&clean), "{text}");
+        }
+    }
+}

@@ -7,7 +7,10 @@ const START_MS: i64 = 1_709_301_720_000;
 
 /// Each slow call: milliseconds after the start, who, what, how long and on which file.
 fn calls(text: &str, format: &str) -> Vec<String> {
-    let (_, annex) = read(text, format);
+    described(&read(text, format).1)
+}
+
+fn described(annex: &Annex) -> Vec<String> {
     let calls = annex.slow_calls().map(|(sighting, slow)| {
         let at = sighting.time.map_or("-".into(), |time| (time.0 - START_MS).to_string());
         let (who, bound) = (&slow.process, if slow.is_lower_bound { ">" } else { "" });
@@ -30,6 +33,36 @@ fn etcd_times_its_syncs_and_its_requests() {
         "19000 etcd[0] Sync 3100",
     ];
     assert_eq!(calls(include_str!("samples/etcd.txt"), "etcd log"), expected);
+}
+
+#[test]
+fn json_is_read_as_jq_prints_it_and_as_a_viewer_exports_it() {
+    let etcd = (include_str!("samples/etcd.txt"), "etcd log", 3);
+    for (sample, format, count) in
+        [etcd, (include_str!("samples/cockroach.txt"), "CockroachDB log", 1)]
+    {
+        let entries = sample.lines().filter(|line| line.starts_with('{'));
+        let saved = |save: fn(&str) -> String| entries.clone().map(save).collect::<String>();
+        let expected = calls(&saved(|entry| format!("{entry}\n")), format);
+        assert_eq!(expected.len(), count);
+        let spread = saved(|entry| {
+            let fields = entry[1..entry.len() - 1].replace(",\"", ",\n  \"").replace("\":", "\": ");
+            format!("{{\n  {fields}\n}}\n")
+        });
+        let exported = saved(|entry| format!("node1,\"{}\"\n", entry.replace('"', "\"\"")));
+        for text in [spread, exported] {
+            let (_, annex) =
+                read_from_with_annex("-", text.as_bytes(), &Options::default()).unwrap();
+            assert_eq!(described(&annex), expected, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_time_of_day_takes_its_date_from_a_later_count_of_seconds() {
+    let text = "14:02:11 sync duration of 2s, expected less than 1s\n\
+        {\"ts\":1709301736.5,\"msg\":\"slow fdatasync\",\"took\":\"3s\"}";
+    assert_eq!(calls(text, "etcd log"), ["11000 etcd[0] Sync 2000", "16500 etcd[0] Sync 3000"]);
 }
 
 #[test]

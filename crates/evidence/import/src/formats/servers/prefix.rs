@@ -13,15 +13,16 @@ pub fn head(text: &str) -> &str {
 
 /// `text` from each place on where a word or a value starts.
 fn starts(text: &str) -> impl Iterator<Item = &str> {
-    let marks = text.bytes().enumerate().filter(|(_, byte)| b" \t[\"=|>".contains(byte));
+    let marks = text.bytes().enumerate().filter(|(_, byte)| b" \t[\"=|>:,-".contains(byte));
     [text].into_iter().chain(marks.map(|(at, _)| &text[at + 1..]))
 }
 
-/// What follows `"name":` or `name=`, from its value on. The quotes may be escaped.
+/// What follows `"name":` or `name=`, from its value on. The quotes may be escaped or doubled.
 pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.match_indices(name).find_map(|(at, _)| {
         let (before, rest) = (&text[..at], text[at + name.len()..].trim_start_matches('\\'));
-        let json = rest.strip_prefix("\":").filter(|_| before.ends_with('"'));
+        let json = rest.strip_prefix("\":").or(rest.strip_prefix("\"\":"));
+        let json = json.filter(|_| before.ends_with('"'));
         let logfmt = rest.strip_prefix('=').filter(|_| before.is_empty() || before.ends_with(' '));
         Some(json.or(logfmt)?.trim_start_matches([' ', '\\', '"']))
     })
