@@ -32,14 +32,16 @@ impl Waits {
     }
 
     fn add(&mut self, more: &Self) {
-        self.buckets.iter_mut().zip(more.buckets).for_each(|(count, more)| *count += more);
-        self.total += more.total;
+        for (count, more) in self.buckets.iter_mut().zip(more.buckets) {
+            *count = count.saturating_add(more);
+        }
+        self.total = self.total.saturating_add(more.total);
         self.longest = self.longest.max(more.longest);
     }
 
     /// How many there were.
     pub fn count(&self) -> u64 {
-        self.buckets.iter().sum()
+        self.buckets.into_iter().fold(0, u64::saturating_add)
     }
 }
 
@@ -93,9 +95,9 @@ pub struct Totals {
 impl Totals {
     /// Adds what has been done since.
     pub fn add(&mut self, more: &Self) {
-        self.floods += more.floods;
+        self.floods = self.floods.saturating_add(more.floods);
         self.paced += more.paced;
-        self.held += more.held;
+        self.held = self.held.saturating_add(more.held);
         self.waits.add(&more.waits);
     }
 }
@@ -128,4 +130,14 @@ pub enum Message {
     Reports(Vec<DiskReport>),
     /// The driver with this serial number has met a flood that it cannot hold.
     Alarm(u64),
+}
+
+#[test]
+fn totals_stop_at_their_limits() {
+    let (count, time) = (u64::MAX, Duration::MAX);
+    let waits = Waits { buckets: [count; _], total: time, longest: time };
+    let most = Totals { floods: count, paced: Bytes(count), held: time, waits };
+    let mut sum = most.clone();
+    sum.add(&most);
+    assert_eq!((sum.waits.count(), sum), (count, most));
 }

@@ -36,7 +36,9 @@ pub fn ask(state_dir: &Path, timeout: Duration) -> Result<Option<Status>> {
         Ok(status) => Ok(Some(status)),
         Err(error) if error.is_eof() => Err(anyhow!("guard hung up before it had answered")),
         Err(error) => {
-            Err(error).context("guard's answer is not understood; is it another version?")
+            // The error may quote the answer.
+            Err(anyhow!(printable(error.to_string())))
+                .context("guard's answer is not understood; is it another version?")
         }
     }
 }

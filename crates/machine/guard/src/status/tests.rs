@@ -103,8 +103,9 @@ fn clients_that_do_not_read_are_cut_off_and_keep_nobody_waiting() -> Result<()> 
 fn a_guard_that_is_silent_or_talks_nonsense_is_an_error() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let listener = UnixListener::bind(folder.path().join(SOCKET))?;
-    let failure = |timeout| ask(folder.path(), timeout).err().map(|error| error.to_string());
-    for (reply, expected) in [("{\"pid\":", "hung up"), ("[]", "not understood")] {
+    let failure = |timeout| ask(folder.path(), timeout).err().map(|error| format!("{error:#}"));
+    let odd = (r#"{"devices":[{"mode":"\u001b[2J"}]}"#, r"`\x1b[2J`");
+    for (reply, expected) in [("{\"pid\":", "hung up"), ("[]", "not understood"), odd] {
         let said = std::thread::scope(|scope| {
             scope.spawn(|| listener.accept()?.0.write_all(reply.as_bytes()));
             failure(PATIENT)
