@@ -1,5 +1,7 @@
 //! What the targets share.
 
+pub mod text;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -15,11 +17,16 @@ pub const LAYOUT: Layout = Layout { columns: 80, is_coloured: false, is_full: tr
 
 /// Does what `unstall explain` does with a file, in every form of output.
 pub fn explain(file: &[u8]) {
-    let options = Options { max_size: Some(Bytes::mib(1)), ..Options::default() };
-    match unstall_import::read_from_with_annex("input", file, &options) {
-        Ok((timeline, annex)) => report(&timeline, &annex),
-        Err(error) => assert_printable(&error.to_string()),
+    if let Some((timeline, annex)) = read(file) {
+        report(&timeline, &annex);
     }
+}
+
+/// The evidence in a file, unless it is refused.
+pub fn read(file: &[u8]) -> Option<(Timeline, Annex)> {
+    let options = Options { max_size: Some(Bytes::mib(1)), ..Options::default() };
+    let result = unstall_import::read_from_with_annex("input", file, &options);
+    result.inspect_err(|error| assert_printable(&error.to_string())).ok()
 }
 
 /// Takes a timeline through the rules to every form of output.

@@ -1,5 +1,6 @@
 //! `unstall status`: what guard is doing, and what it has done.
 
+mod figures;
 mod json;
 mod text;
 
@@ -9,12 +10,12 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use unstall_guard::status::{self, DeviceStatus, Status};
+use unstall_guard::status::{self, Status};
 use unstall_host::Root;
 use unstall_settings::STATE_DIR;
 use unstall_text::{Clock, printable};
-use unstall_timeline::Time;
 
+use self::figures::{backlog_time, sampled};
 use crate::floods::Row;
 use crate::node::Grants;
 use crate::output;
@@ -73,17 +74,4 @@ fn recorded(state_dir: &Path) -> Vec<Row> {
     }
     let earlier = found.floods.len().saturating_sub(RECORDED_MAX);
     found.floods.into_iter().skip(earlier).map(Row::recorded).collect()
-}
-
-/// `None` while guard is starting.
-fn sampled(status: &Status) -> Option<Time> {
-    (status.sampled_ms != 0).then_some(Time(status.sampled_ms))
-}
-
-/// The backlog as time of the device's work.
-fn backlog_time(device: &DeviceStatus) -> Option<Duration> {
-    match device.backlog? {
-        bytes if bytes.0 == 0 => Some(Duration::ZERO),
-        bytes => Some(device.speed.filter(|speed| speed.0 > 0)?.time_for(bytes)),
-    }
 }
