@@ -1,8 +1,8 @@
 //! What the cache asks of the storage under it.
 
-use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::{error, fmt, io};
 
 /// Names a file. The numbers are the caller's to choose, and are written out in ascending order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +20,28 @@ pub enum Synced {
     /// Some writes that no sync had covered are gone, as after the restart of an NFS server.
     Lost,
 }
+
+/// Wraps the error of a call that did nothing, for want of descriptors or the kernel's memory.
+#[derive(Debug)]
+pub struct Shortage(io::Error);
+
+impl Shortage {
+    pub fn wrap(error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), Self(error))
+    }
+
+    pub fn caused(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|inner| inner.is::<Self>())
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl error::Error for Shortage {}
 
 /// Storage under a cache.
 ///

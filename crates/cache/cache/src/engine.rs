@@ -14,6 +14,7 @@ mod flow;
 mod flusher;
 mod queue;
 mod reshape;
+mod retry;
 mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -73,6 +74,7 @@ pub struct Engine {
     queue: queue::Queue,
     flow: flow::Flow,
     flusher: flusher::Flusher,
+    retry: retry::Retry,
     checkpoint: Option<checkpoint::Pace>,
     /// The files that await a sync, oldest first. Each is here once, however often it is written.
     sync_requests: BTreeSet<(Duration, FileId)>,
@@ -92,6 +94,7 @@ impl Engine {
             queue: queue::Queue::default(),
             flow: flow::Flow::new(&config),
             flusher: flusher::Flusher::default(),
+            retry: retry::Retry::default(),
             checkpoint: None,
             sync_requests: BTreeSet::new(),
             tickets: BTreeMap::new(),
@@ -104,14 +107,16 @@ impl Engine {
 
     /// When the lane next has work, if nothing else happens. Zero stands for at once.
     pub fn due(&self, lane: Lane) -> Option<Duration> {
-        match lane {
+        let due = match lane {
             Lane::Flusher => self.write_due(),
             Lane::Syncer => self.next_sync().map(|(due, _)| due),
-        }
+        };
+        due.map(|due| due.max(self.retry.resumes))
     }
 
     pub fn take(&mut self, lane: Lane, now: Duration) -> Option<Job> {
         match lane {
+            _ if now < self.retry.resumes => None,
             Lane::Flusher => self.take_write(now),
             Lane::Syncer => self.take_sync(now),
         }
@@ -127,11 +132,16 @@ impl Engine {
             Work::Open { len } => return self.finish_open(file, result.map(|()| len)),
             Work::Load { range, buffer } => return self.finish_load(file, range, &buffer, result),
             Work::Reshape(change) => return self.finish_reshape(file, change, result, now),
-            Work::Write { offset, buffer, .. } => {
+            Work::Write { offset, buffer, cause, .. } => {
+                let result = self.unless_put_off(result, now);
+                if result.is_some() {
+                    self.count_write(cause, buffer.len());
+                }
                 self.finish_write(file, offset, buffer, result, took, now);
             }
             Work::Sync { covers, found } => {
-                self.finish_sync(file, covers, result.map(|()| found), took, now);
+                let found = self.unless_put_off(result.map(|()| found), now);
+                self.finish_sync(file, covers, found, took, now);
             }
         }
         Ok(())

@@ -19,9 +19,18 @@ pub struct Job {
 pub enum Work {
     Open { len: u64 },
     Load { range: Range<u64>, buffer: Buffer },
-    Write { offset: u64, buffer: Buffer, lsn: Lsn },
+    Write { offset: u64, buffer: Buffer, lsn: Lsn, cause: Cause },
     Sync { covers: u64, found: Synced },
     Reshape(Change),
+}
+
+/// Why a write goes out.
+#[derive(Clone, Copy)]
+pub enum Cause {
+    Commit,
+    Age,
+    Checkpoint,
+    Backlog,
 }
 
 /// A change that goes straight to the backend.
@@ -52,7 +61,7 @@ impl Storage {
                 buffer.reset((range.end - range.start) as usize);
                 self.backend.read(file, range.start, buffer)?;
             }
-            Work::Write { offset, buffer, lsn } => {
+            Work::Write { offset, buffer, lsn, .. } => {
                 if *lsn > Lsn(0) {
                     (self.log)(*lsn)?;
                 }

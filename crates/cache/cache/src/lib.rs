@@ -23,7 +23,9 @@
 //! 4. Once a write, sync, truncation, punch, deletion or log flush has failed for a file, its
 //!    unwritten data is dropped, and every call on it fails until it is deleted. So does every
 //!    checkpoint. A failed sync is never tried again: the kernel has forgotten the data, and would
-//!    report success.
+//!    report success. One failure is not final: a file that [`Folder`] could not open for want of
+//!    descriptors or the kernel's memory. Its data stays, and is tried again every 50 ms. After
+//!    2 s of that, calls that wait for the backend get the error, and may be repeated.
 //! 5. A block reaches the backend only after the [log](Builder::log) has been flushed as far as the
 //!    highest [`Lsn`] that was written to it. Before a truncation, punch or deletion, flush the log
 //!    yourself.

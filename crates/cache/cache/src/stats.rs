@@ -56,6 +56,8 @@ pub struct Stats {
     pub sync_time_max: Duration,
     /// Times that the backend lost writes, which were then sent again.
     pub losses: u64,
+    /// Writes and syncs that were put off, because their file could not be opened just then.
+    pub retries: u64,
     /// Checkpoints that succeeded.
     pub checkpoints: u64,
     /// Times that a file failed for good.

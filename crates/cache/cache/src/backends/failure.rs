@@ -6,6 +6,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use rustix::io::Errno;
+
+use crate::backend::Shortage;
+
 /// The error "cannot ACTION PATH: CAUSE".
 pub(super) fn refusal(kind: ErrorKind, action: &str, path: &Path, why: impl Display) -> io::Error {
     let inert = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
@@ -17,6 +21,18 @@ pub(super) fn refusal(kind: ErrorKind, action: &str, path: &Path, why: impl Disp
 pub(super) fn cannot(action: &str, path: &Path, cause: impl Into<io::Error>) -> io::Error {
     let cause = cause.into();
     refusal(cause.kind(), action, path, cause)
+}
+
+/// As [`cannot`], and marks the causes that pass by themselves.
+pub(super) fn cannot_open(path: &Path, cause: io::Error) -> io::Error {
+    let errno = Errno::from_io_error(&cause);
+    let error = cannot("open", path, cause);
+    match errno {
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::AGAIN | Errno::INTR) => {
+            Shortage::wrap(error)
+        }
+        _ => error,
+    }
 }
 
 /// An error with the same kind and text.

@@ -12,8 +12,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::device::lock;
-use super::failure::{Durability, cannot, copy_of, refusal};
+use super::failure::{Durability, cannot, cannot_open, copy_of, refusal};
 use super::handle::Handle;
+use crate::backend::Shortage;
 use crate::{Backend, FileId, Synced};
 
 /// A backend of many files in one folder, each named by its number in decimal.
@@ -22,6 +23,9 @@ use crate::{Backend, FileId, Synced};
 /// more only while that many calls run at once. A changed file is synced before it is closed, so
 /// raise the limit if the files being written outnumber an eighth of it. The folder must stay
 /// where it is: once it has moved, opening or deleting a file fails.
+///
+/// If the process runs out of descriptors, it closes its own files to open the next. When it has
+/// none to close, the cache keeps the data and tries again: see [the contract](crate).
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
@@ -105,6 +109,7 @@ impl Folder {
     /// reads, so those take one place more, which the next change gives back.
     fn handle(&self, file: FileId, is_change: bool) -> io::Result<Arc<Handle>> {
         let mut table = self.table();
+        let mut is_short = false;
         loop {
             table.uses += 1;
             let now = table.uses;
@@ -113,7 +118,7 @@ impl Folder {
             }
             let is_open = table.open.contains_key(&file);
             let others = table.open.len() - usize::from(is_open);
-            let needs_room = others >= self.open_max && (is_change || !is_open);
+            let needs_room = is_short || (others >= self.open_max && (is_change || !is_open));
             match needs_room.then(|| table.victim(file, is_change)).flatten() {
                 // The kernel may forget the write-back error of a file that nobody has open.
                 Some((_, victim)) if victim.durability.is_undecided() => {
@@ -124,6 +129,7 @@ impl Folder {
                 }
                 Some((closed, victim)) => {
                     table.open.remove(&closed);
+                    is_short = false;
                     if let Err(error) = victim.durability.check() {
                         table.failed.insert(closed, error);
                     }
@@ -131,7 +137,13 @@ impl Folder {
                 None => {
                     let handle = match table.open.get(&file) {
                         Some((handle, _)) => Arc::clone(handle),
-                        None => Arc::new(self.open_file(file, is_change)?),
+                        None => match self.open_file(file, is_change) {
+                            Err(error) if Shortage::caused(&error) && !is_short => {
+                                is_short = true;
+                                continue;
+                            }
+                            opened => Arc::new(opened?),
+                        },
                     };
                     table.open.insert(file, (Arc::clone(&handle), now));
                     return Ok(handle);
@@ -149,7 +161,7 @@ impl Folder {
             }
             opened => opened,
         };
-        let opened = opened.map_err(|cause| cannot("open", &path, cause))?;
+        let opened = opened.map_err(|cause| cannot_open(&path, cause))?;
         Handle::new(path, opened)
     }
 

@@ -15,7 +15,7 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, SeekFrom, StatxFlags};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::failure::{Durability, cannot, refusal};
+use super::failure::{Durability, cannot, cannot_open, refusal};
 
 /// The alignment of the cache's buffers, and what `O_DIRECT` is assumed to need if nothing says.
 const PAGE: usize = 4096;
@@ -39,7 +39,7 @@ pub(super) struct Handle {
 impl Handle {
     /// Takes over `main`, which is `path` opened for reading and writing.
     pub fn new(path: PathBuf, main: File) -> io::Result<Self> {
-        let failed = |cause: io::Error| cannot("open", &path, cause);
+        let failed = |cause: io::Error| cannot_open(&path, cause);
         let metadata = main.metadata().map_err(failed)?;
         let sector = if metadata.file_type().is_block_device() {
             Some(rustix::fs::ioctl_blksszget(&main).map_err(|errno| failed(errno.into()))?)

@@ -93,8 +93,10 @@ impl Op for Checkpointing {
         if self.covers.is_none() {
             self.begin(engine, now);
         }
-        let (Some(covers), Some(Pace { started, deadline, .. }), 0) =
-            (self.covers, &engine.checkpoint, engine.queue.len(Class::Checkpoint))
+        // In a long shortage the paced writes cannot end. The commits then report it.
+        let is_written = engine.queue.len(Class::Checkpoint) == 0 || engine.retry.overdue.is_some();
+        let (Some(covers), Some(Pace { started, deadline, .. }), true) =
+            (self.covers, &engine.checkpoint, is_written)
         else {
             return Ok(Step::WAIT);
         };

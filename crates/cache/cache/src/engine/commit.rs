@@ -5,7 +5,7 @@
 //! sync, unless somebody else's will do.
 
 use std::io;
-use std::ops::{Range, RangeInclusive};
+use std::ops::{Range, RangeBounds, RangeInclusive};
 use std::time::Duration;
 
 use super::files::Failure;
@@ -41,7 +41,7 @@ impl Ticket {
     }
 }
 
-fn tickets_of(file: FileId) -> RangeInclusive<(FileId, Seq)> {
+pub(super) fn tickets_of(file: FileId) -> RangeInclusive<(FileId, Seq)> {
     (file, Seq(0))..=(file, Seq(u64::MAX))
 }
 
@@ -73,6 +73,8 @@ impl Op for Commit {
         if let Some(Ticket { failure: None, owing, needs, .. }) = engine.tickets.get(&id) {
             if *owing > 0 || (file.synced < *needs && (file.syncing || file.barred)) {
                 return Ok(Step::WAIT);
+            } else if file.synced < *needs && now < engine.retry.resumes {
+                return Ok(Step::Wait(engine.retry.resumes));
             } else if file.synced < *needs {
                 return Ok(Step::Run(engine.start_sync(self.file, now)));
             }
@@ -129,8 +131,12 @@ impl Engine {
         is_due
     }
 
-    pub(super) fn fail_tickets(&mut self, file: FileId, failure: &Failure) {
-        for (_, ticket) in self.tickets.range_mut(tickets_of(file)) {
+    pub(super) fn fail_tickets(
+        &mut self,
+        which: impl RangeBounds<(FileId, Seq)>,
+        failure: &Failure,
+    ) {
+        for (_, ticket) in self.tickets.range_mut(which) {
             ticket.failure.get_or_insert_with(|| failure.clone());
         }
     }
@@ -214,25 +220,28 @@ impl Engine {
         &mut self,
         id: FileId,
         covers: u64,
-        found: io::Result<Synced>,
+        found: Option<io::Result<Synced>>,
         took: Duration,
         now: Duration,
     ) {
-        self.stats.syncs += 1;
+        self.stats.syncs += u64::from(found.is_some());
         self.stats.sync_time += took;
         self.stats.sync_time_max = self.stats.sync_time_max.max(took);
         let file = self.files.entry(id);
         file.syncing = false;
         let mut released = Vec::new();
         match found {
-            Ok(Synced::Durable) => {
+            None => {}
+            Some(Ok(Synced::Durable)) => {
                 file.synced = file.synced.max(covers);
                 let held = file.held.range(..=(covers, u64::MAX));
                 released.extend(held.filter_map(|(_, block)| file.blocks.get(block).copied()));
             }
-            Ok(Synced::Lost) if self.config.may_lose_writes => self.resend(id, now),
-            Ok(Synced::Lost) => _ = self.fail(id, io::Error::other("the backend lost writes"), now),
-            Err(error) => _ = self.fail(id, error, now),
+            Some(Ok(Synced::Lost)) if self.config.may_lose_writes => self.resend(id, now),
+            Some(Ok(Synced::Lost)) => {
+                _ = self.fail(id, io::Error::other("the backend lost writes"), now)
+            }
+            Some(Err(error)) => _ = self.fail(id, error, now),
         }
         self.flow.sync_ended(self.config.block.scale(released.len() as f64), took, now);
         released.into_iter().for_each(|slot| self.set_state(slot, State::Clean, now));

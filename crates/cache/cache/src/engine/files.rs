@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::commit::tickets_of;
 use super::slots::{SlotId, State};
 use super::{Engine, Key, Step};
 use crate::backend::FileId;
@@ -15,6 +16,10 @@ use crate::job::Work;
 pub struct Failure(Arc<io::Error>);
 
 impl Failure {
+    pub fn new(error: io::Error) -> Self {
+        Self(Arc::new(error))
+    }
+
     pub fn error(&self) -> io::Error {
         io::Error::new(self.0.kind(), Arc::clone(&self.0))
     }
@@ -95,6 +100,7 @@ impl Engine {
         id: FileId,
         now: Duration,
     ) -> io::Result<Result<u64, Step<T>>> {
+        self.check_shortage(id)?;
         // A file that the caller has just found ready must stay so.
         if self.files.get(id).is_none() {
             self.forget_idle_files();
@@ -142,11 +148,11 @@ impl Engine {
         if let Some(first) = &file.failure {
             return first.clone();
         }
-        let failure = file.failure.insert(Failure(Arc::new(error))).clone();
+        let failure = file.failure.insert(Failure::new(error)).clone();
         file.synced = file.changes;
         let slots: Vec<SlotId> = file.blocks.values().copied().collect();
         self.stats.failures += 1;
-        self.fail_tickets(id, &failure);
+        self.fail_tickets(tickets_of(id), &failure);
         self.renew_sync_request(id, now);
         for slot in slots {
             // The others are freed when their jobs end.

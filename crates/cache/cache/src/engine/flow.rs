@@ -112,9 +112,14 @@ impl Flow {
         self.syncing.step(1, now);
     }
 
-    pub fn write_ended(&mut self, bytes: Bytes, took: Duration, now: Duration) {
+    /// Ends a write without learning from it.
+    pub fn write_left(&mut self, now: Duration) {
         self.sending.step(-1, now);
         self.syncing.step(-1, now);
+    }
+
+    pub fn write_ended(&mut self, bytes: Bytes, took: Duration, now: Duration) {
+        self.write_left(now);
         let busy = mem::take(&mut self.sending.time);
         self.sent.record(bytes, busy);
         if let Some(speed) = self.speed_of_one_write() {

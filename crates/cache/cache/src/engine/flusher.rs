@@ -16,7 +16,7 @@ use super::{Engine, Key};
 use crate::backend::{FileId, Lsn};
 use crate::buffer::Buffer;
 use crate::config::Mechanism;
-use crate::job::{Job, Work};
+use crate::job::{Cause, Job, Work};
 
 #[derive(Default)]
 pub struct Flusher {
@@ -25,14 +25,6 @@ pub struct Flusher {
     /// Why the erase block at the cursor was begun, while it is unfinished.
     erasing: Option<Cause>,
     spare: Vec<Buffer>,
-}
-
-#[derive(Clone, Copy)]
-enum Cause {
-    Commit,
-    Age,
-    Checkpoint,
-    Backlog,
 }
 
 impl Engine {
@@ -167,37 +159,50 @@ impl Engine {
         self.flusher.erasing = self.config.erase_block.filter(|_| end < boundary).map(|_| cause);
         self.flow.write_started(now);
         self.stats.write_requests += 1;
+        self.job(file, Work::Write { offset, buffer, lsn, cause }, now)
+    }
+
+    pub(super) fn count_write(&mut self, cause: Cause, len: usize) {
         *match cause {
             Cause::Commit => &mut self.stats.written_by_commit,
             Cause::Age => &mut self.stats.written_by_age,
             Cause::Checkpoint => &mut self.stats.written_by_checkpoint,
             Cause::Backlog => &mut self.stats.written_by_backlog,
-        } += Bytes(len);
-        self.job(file, Work::Write { offset, buffer, lsn }, now)
+        } += Bytes(len as u64);
     }
 
+    /// A write with no result was put off, and its blocks wait again.
     pub(super) fn finish_write(
         &mut self,
         file: FileId,
         offset: u64,
         buffer: Buffer,
-        result: io::Result<()>,
+        result: Option<io::Result<()>>,
         took: Duration,
         now: Duration,
     ) {
         let len = buffer.len() as u64;
         self.flusher.spare.push(buffer);
-        self.flow.write_ended(Bytes(len), took, now);
+        let is_put_off = result.is_none();
+        if is_put_off {
+            self.flow.write_left(now);
+        } else {
+            self.flow.write_ended(Bytes(len), took, now);
+        }
         self.stats.write_time += took;
-        if let Err(error) = result {
+        if let Some(Err(error)) = result {
             self.fail(file, error, now);
         }
         let has_failed = self.files.entry(file).failure.is_some();
-        let change = if has_failed { 0 } else { self.note_change(file, now) };
+        let change = if has_failed || is_put_off { 0 } else { self.note_change(file, now) };
         for block in self.blocks_of(offset..offset + len) {
             let Some(id) = self.files.slot(Key { file, block }) else { continue };
             match self.slots[id].state {
                 _ if has_failed => self.free(id),
+                state if is_put_off => {
+                    let since = state.owed_since().unwrap_or_default();
+                    self.set_state(id, State::Dirty { since, class: Class::Old }, now);
+                }
                 State::Writing { again: Some(since), .. } => {
                     self.set_state(id, self.waiting(id, since), now);
                 }

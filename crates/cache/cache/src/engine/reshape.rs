@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::slots::SlotId;
 use super::{Engine, Op, Step};
-use crate::backend::FileId;
+use crate::backend::{FileId, Shortage};
 use crate::job::{Change, Work};
 
 pub struct Reshape {
@@ -80,6 +80,7 @@ impl Engine {
         self.files.entry(id).barred = false;
         match result {
             Err(refusal) if refusal.kind() == io::ErrorKind::Unsupported => return Err(refusal),
+            Err(error) if Shortage::caused(&error) => return Err(error),
             Err(error) => return Err(self.fail(id, error, now).error()),
             // Counted first: a commit that waited for a dropped block must now wait for this.
             Ok(()) => self.note_change(id, now),

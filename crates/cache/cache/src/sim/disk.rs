@@ -8,6 +8,7 @@
 //! - A sync fails, or says `Lost` without the right to. The changes can still be read, but will
 //!   never be durable, and the next sync reports success. That is what Linux does.
 //! - A truncation, punch or deletion is refused, or fails before or after it took effect.
+//! - For a while no job can begin, for want of descriptors.
 //! - The log hook fails or panics.
 //! - If it may lose writes, the server restarts: any subset of the unsynced writes is gone, and each
 //!   file's next sync says `Lost`.

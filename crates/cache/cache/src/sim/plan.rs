@@ -35,6 +35,7 @@ pub struct Plan {
     pub calls: u8,
     /// The odds for each job, and for each turn.
     pub fault_odds: u64,
+    pub shortage_odds: u64,
     pub restart_odds: u64,
     pub crash_odds: u64,
     pub preemption: u64,
@@ -70,6 +71,7 @@ impl Plan {
             clients: random.pick(&[1, 2, 3, 5, 8]),
             calls: random.pick(&[8, 25, 60, 160]),
             fault_odds: random.pick(&[0, 0, 60, 12]),
+            shortage_odds: random.pick(&[0, 0, 40]),
             restart_odds: if config.may_lose_writes { random.pick(&[0, 200, 40]) } else { 0 },
             crash_odds: random.pick(&[0, 400, 100]),
             preemption: random.pick(&[0, 20, 3]),

@@ -12,9 +12,12 @@ use super::model::{Model, Tick};
 use super::plan::Plan;
 use super::promises::{Promises, check_job_of};
 use super::random::Random;
-use crate::backend::{FileId, Lsn, Synced};
+use crate::backend::{FileId, Lsn, Shortage, Synced};
 use crate::engine::Engine;
 use crate::job::{Change, Job, Storage, Work};
+
+/// One job that is put off fails no call. Time can jump, so two in a row may.
+const LONG_SHORTAGE: u64 = 2;
 
 /// How often each thing happened.
 #[derive(Debug, Default, PartialEq)]
@@ -64,6 +67,9 @@ struct Trial<'a> {
     failed: BTreeSet<FileId>,
     /// For each thread, how far the log must be durable for its write.
     lsn_needed: BTreeMap<usize, Lsn>,
+    /// How many more jobs find a shortage, and how many have in a row.
+    shortage_left: u64,
+    put_off: u64,
     stamp: u8,
     tick: Tick,
     /// What this turn did.
@@ -104,6 +110,8 @@ impl<'a> Trial<'a> {
             callers: BTreeMap::new(),
             failed: BTreeSet::new(),
             lsn_needed: BTreeMap::new(),
+            shortage_left: 0,
+            put_off: 0,
             stamp,
             tick: 0,
             job_ended: false,
@@ -131,6 +139,7 @@ impl<'a> Trial<'a> {
         }
         machine.engine.audit();
         let stats = machine.engine.stats();
+        self.totals.add("retries", stats.retries);
         self.totals.add("resends", stats.losses);
         self.totals.add("evictions", stats.blocks_evicted);
         self.totals.add("waits for room", stats.waits_for_room);
@@ -223,7 +232,7 @@ impl World for Trial<'_> {
         }
         let doomed_by: BTreeSet<FileId> =
             self.failed.iter().copied().filter(|&file| depends_on(&call, file)).collect();
-        let may_fail = !doomed_by.is_empty();
+        let may_fail = !doomed_by.is_empty() || self.put_off >= LONG_SHORTAGE;
         self.callers.insert(client, Caller { call: call.clone(), began, may_fail, doomed_by });
         Some(call)
     }
@@ -267,6 +276,13 @@ impl World for Trial<'_> {
     }
 
     fn run(&mut self, thread: usize, job: &mut Job) -> io::Result<()> {
+        if self.shortage_left == 0 && self.random.one_in(self.plan.shortage_odds) {
+            self.shortage_left = self.random.pick(&[1, 1, 3, 70]);
+        }
+        if self.shortage_left > 0 {
+            self.shortage_left -= 1;
+            return Err(Shortage::wrap(io::Error::other("injected shortage")));
+        }
         let is_faulty = self.random.one_in(self.plan.fault_odds);
         self.totals.add("jobs", 1);
         self.totals.add("faults", is_faulty.into());
@@ -282,10 +298,17 @@ impl World for Trial<'_> {
     fn ended(&mut self, thread: usize, job: &Job, result: &io::Result<()>) {
         self.promises.ended(thread);
         (self.job_ended, self.write_ended) = (true, matches!(job.work, Work::Write { .. }));
-        if let Some(caller) = self.callers.get_mut(&thread) {
-            caller.may_fail |= result.is_err();
+        let is_short = result.as_ref().is_err_and(Shortage::caused);
+        let is_retried = matches!(job.work, Work::Write { .. } | Work::Sync { .. });
+        if is_retried {
+            self.put_off = if is_short { self.put_off + 1 } else { 0 };
+        }
+        for (client, caller) in &mut self.callers {
+            caller.may_fail |= *client == thread && result.is_err() && !(is_short && is_retried);
+            caller.may_fail |= self.put_off >= LONG_SHORTAGE;
         }
         let is_final = match (&job.work, result) {
+            _ if is_short => false,
             (Work::Open { .. } | Work::Load { .. }, _) => false,
             (_, Err(error)) => error.kind() != ErrorKind::Unsupported,
             (Work::Sync { found: Synced::Lost, .. }, _) => !self.plan.config.may_lose_writes,
