@@ -46,8 +46,9 @@ impl error::Error for Shortage {}
 /// Storage under a cache.
 ///
 /// Calls come from several threads, but never overlap in range, and a file has one sync at a time.
-/// `truncate`, `delete` and `punch` have their file to themselves. A file that does not exist is
-/// empty. Any error but a read's is final for its file, so retry here whatever is worth retrying.
+/// `truncate`, `delete`, `punch` and `discard` have their file to themselves. A file that does not
+/// exist is empty. Any error but that of `len`, `read` or `discard` is final for its file, so retry
+/// here whatever is worth retrying.
 pub trait Backend: Send + Sync + 'static {
     /// The length of a file.
     fn len(&self, file: FileId) -> io::Result<u64>;
@@ -73,6 +74,11 @@ pub trait Backend: Send + Sync + 'static {
     /// Has the effect of writing zeros, without the cost. May refuse as `truncate` may.
     fn punch(&self, _file: FileId, _range: Range<u64>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// As `punch`, but the range may afterwards read as anything.
+    fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        self.punch(file, range)
     }
 
     /// No file can be longer than this. The cache refuses such a write instead of accepting it.
@@ -110,6 +116,9 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
     }
     fn punch(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
         (**self).punch(file, range)
+    }
+    fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        (**self).discard(file, range)
     }
     fn len_max(&self) -> u64 {
         (**self).len_max()

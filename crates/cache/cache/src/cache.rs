@@ -89,6 +89,14 @@ impl Cache {
         self.shared.drive(Reshape::new(file, Change::Punch(range)))
     }
 
+    /// Says that the data in a range is no longer needed. It may then read as anything.
+    ///
+    /// Only whole blocks within the file are discarded, and what was unwritten of them is never
+    /// written. A failure, such as [`io::ErrorKind::Unsupported`], leaves the file usable.
+    pub fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        self.shared.drive(Reshape::new(file, Change::Discard(range)))
+    }
+
     /// Removes a file, with its unwritten data and its error. This is durable at once.
     pub fn delete(&self, file: FileId) -> io::Result<()> {
         self.shared.drive(Reshape::new(file, Change::Delete))

@@ -38,7 +38,14 @@ pub enum Cause {
 pub enum Change {
     Truncate(u64),
     Punch(Range<u64>),
+    Discard(Range<u64>),
     Delete,
+}
+
+/// The part of `range` that consists of whole, aligned units. It is empty if there is none.
+pub fn whole_units(range: Range<u64>, unit: u64) -> Range<u64> {
+    let start = range.start.checked_next_multiple_of(unit).unwrap_or(u64::MAX).min(range.end);
+    start..(range.end - range.end % unit).max(start)
 }
 
 /// All the code of the caller's that a cache runs.
@@ -70,6 +77,7 @@ impl Storage {
             Work::Sync { found, .. } => *found = self.backend.sync(file)?,
             Work::Reshape(Change::Truncate(len)) => self.backend.truncate(file, *len)?,
             Work::Reshape(Change::Punch(range)) => self.backend.punch(file, range.clone())?,
+            Work::Reshape(Change::Discard(range)) => self.backend.discard(file, range.clone())?,
             Work::Reshape(Change::Delete) => self.backend.delete(file)?,
         }
         Ok(())

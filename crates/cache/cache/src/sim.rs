@@ -41,7 +41,13 @@ fn the_contract_holds_under_any_schedule_and_fault() {
     let Totals(totals) = run(0..setting("UNSTALL_SEEDS").unwrap_or(SEEDS));
     println!("{totals:?}");
     let rare = ["crashes", "faults", "refusals", "resends", "evictions", "waits for room"];
-    for what in rare.into_iter().chain(["commits", "checkpoints", "retries", "background syncs"]) {
+    for what in rare.into_iter().chain([
+        "commits",
+        "checkpoints",
+        "retries",
+        "discards",
+        "background syncs",
+    ]) {
         assert!(totals.get(what) > Some(&0), "too few seeds to reach any {what}");
     }
 }

@@ -21,6 +21,10 @@ pub trait Disk: Sync {
     fn try_write(&self, offset: u64, data: &[u8]) -> bool;
     /// Frees `range`, which then reads as zeros. [`io::ErrorKind::Unsupported`] changes nothing.
     fn punch(&self, range: Range<u64>) -> io::Result<()>;
+    /// Frees `range`, which may then read as anything. It may refuse as `punch` may.
+    fn discard(&self, range: Range<u64>) -> io::Result<()> {
+        self.punch(range)
+    }
     /// Makes every finished change durable.
     fn commit(&self) -> io::Result<()>;
     /// Makes the finished changes in `range` durable.

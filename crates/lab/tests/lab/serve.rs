@@ -4,3 +4,4 @@ mod backends;
 mod clients;
 mod disks;
 mod support;
+mod trim;

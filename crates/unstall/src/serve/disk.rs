@@ -38,6 +38,10 @@ impl Disk for CachedDisk<'_> {
         self.cache.punch(Device::FILE, range)
     }
 
+    fn discard(&self, range: Range<u64>) -> io::Result<()> {
+        self.cache.discard(Device::FILE, range)
+    }
+
     fn commit(&self) -> io::Result<()> {
         self.cache.commit(Device::FILE)
     }

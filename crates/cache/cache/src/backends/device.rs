@@ -155,6 +155,10 @@ impl Backend for Device {
         self.within(file, range.end)?.punch(range)
     }
 
+    fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        self.within(file, range.end)?.discard(range)
+    }
+
     fn len_max(&self) -> u64 {
         self.size
     }

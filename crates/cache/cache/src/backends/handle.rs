@@ -14,8 +14,10 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use rustix::fs::{Advice, AtFlags, FallocateFlags, Mode, OFlags, SeekFrom, StatxFlags};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 
 use super::failure::{Durability, cannot, cannot_open, refusal};
+use crate::job::whole_units;
 
 /// The alignment of the cache's buffers, and what `O_DIRECT` is assumed to need if nothing says.
 const PAGE: usize = 4096;
@@ -131,10 +133,24 @@ impl Handle {
         })
     }
 
+    /// Discards a device's whole sectors in `range`, or punches a hole in a regular file.
+    pub fn discard(&self, range: Range<u64>) -> io::Result<()> {
+        let Some(sector) = self.sector else { return self.punch(range) };
+        let sectors = whole_units(range, sector);
+        if sectors.is_empty() {
+            return Ok(());
+        }
+        let _pages = self.pages.read().unwrap_or_else(PoisonError::into_inner);
+        // A failure has lost nothing that was wanted, so it does not fail later syncs.
+        retry_on_intr(|| discard_sectors(&self.main, &sectors)).map_err(|errno| match errno {
+            Errno::OPNOTSUPP => ErrorKind::Unsupported.into(),
+            _ => cannot("discard on", &self.path, errno),
+        })
+    }
+
     /// A device takes whole sectors only. They go first, so that a refusal has changed nothing.
     fn punch_device(&self, range: Range<u64>, sector: u64) -> io::Result<()> {
-        let start = range.start.next_multiple_of(sector).min(range.end);
-        let end = (range.end - range.end % sector).max(start);
+        let Range { start, end } = whole_units(range.clone(), sector);
         if start < end {
             let _pages = self.pages.read().unwrap_or_else(PoisonError::into_inner);
             self.punch_hole(&(start..end))?;
@@ -189,6 +205,14 @@ impl Handle {
     fn lock_pages(&self) -> RwLockWriteGuard<'_, ()> {
         self.pages.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+#[allow(unsafe_code)]
+fn discard_sectors(device: &File, bytes: &Range<u64>) -> rustix::io::Result<()> {
+    const BLKDISCARD: Opcode = opcode::none(0x12, 119);
+    let span = [bytes.start, bytes.end - bytes.start];
+    // SAFETY: BLKDISCARD reads a start and a length, both 64 bits wide, and writes no memory.
+    unsafe { ioctl(device, Setter::<BLKDISCARD, [u64; 2]>::new(span)) }
 }
 
 pub(super) const NOT_STORAGE: &str = "it is neither a regular file nor a block device";

@@ -1,4 +1,4 @@
-//! Truncating, punching and deleting.
+//! Truncating, punching, discarding and deleting.
 //!
 //! These go straight to the backend. The file is barred and its jobs end first, so that no write
 //! that was already on its way can land afterwards.
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::slots::SlotId;
 use super::{Engine, Op, Step};
 use crate::backend::{FileId, Shortage};
-use crate::job::{Change, Work};
+use crate::job::{Change, Work, whole_units};
 
 pub struct Reshape {
     file: FileId,
@@ -38,12 +38,22 @@ impl Op for Reshape {
         if self.phase == Phase::Sent {
             return Ok(Step::Done(()));
         } else if self.phase == Phase::Queuing {
-            match &self.change {
+            match &mut self.change {
                 Change::Truncate(len) => engine.check_end(0, *len)?,
                 Change::Punch(range) if range.is_empty() => {
                     return Ok(engine.enter(self.file, now)?.err().unwrap_or(Step::Done(())));
                 }
                 Change::Punch(range) => engine.check_end(range.start, range.end - range.start)?,
+                Change::Discard(range) => {
+                    let len = match engine.enter(self.file, now)? {
+                        Ok(len) => len,
+                        Err(step) => return Ok(step),
+                    };
+                    *range = whole_units(range.start..range.end.min(len), engine.config.block.0);
+                    if range.is_empty() {
+                        return Ok(Step::Done(()));
+                    }
+                }
                 Change::Delete => engine.forget_idle_files(),
             }
             if engine.files.is_barred(self.file) {
@@ -81,6 +91,8 @@ impl Engine {
         match result {
             Err(refusal) if refusal.kind() == io::ErrorKind::Unsupported => return Err(refusal),
             Err(error) if Shortage::caused(&error) => return Err(error),
+            // Whatever it left in the range is allowed.
+            Err(error) if matches!(change, Change::Discard(_)) => return Err(error),
             Err(error) => return Err(self.fail(id, error, now).error()),
             // Counted first: a commit that waited for a dropped block must now wait for this.
             Ok(()) => self.note_change(id, now),
@@ -88,7 +100,9 @@ impl Engine {
         let file = self.files.entry(id);
         let (zeroed, len) = match change {
             Change::Truncate(len) => (len..u64::MAX, len),
-            Change::Punch(range) => (range.clone(), file.len.unwrap_or(0).max(range.end)),
+            Change::Punch(range) | Change::Discard(range) => {
+                (range.clone(), file.len.unwrap_or(0).max(range.end))
+            }
             Change::Delete => {
                 (file.synced, file.failure) = (file.changes, None);
                 self.renew_sync_request(id, now);

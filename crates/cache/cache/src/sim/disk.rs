@@ -8,6 +8,7 @@
 //! - A sync fails, or says `Lost` without the right to. The changes can still be read, but will
 //!   never be durable, and the next sync reports success. That is what Linux does.
 //! - A truncation, punch or deletion is refused, or fails before or after it took effect.
+//! - A discard does the same, and one that succeeds may leave the old data.
 //! - For a while no job can begin, for want of descriptors.
 //! - The log hook fails or panics.
 //! - If it may lose writes, the server restarts: any subset of the unsynced writes is gone, and each
@@ -207,5 +208,10 @@ impl Backend for Handle {
         let mut disk = self.lock();
         let cells = disk.grid.cell(range.start)..disk.grid.cell(range.end);
         disk.reshape(file, |file| file.change(Effect::Punch(cells)))
+    }
+
+    fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
+        let keeps_data = self.lock().random.one_in(2);
+        self.punch(file, if keeps_data { range.end..range.end } else { range })
     }
 }

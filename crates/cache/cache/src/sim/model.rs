@@ -14,8 +14,14 @@ pub type Tick = u64;
 
 #[derive(Debug)]
 pub enum Edit {
-    Write { cells: Range<usize>, stamp: u8, lsn: Lsn },
+    Write {
+        cells: Range<usize>,
+        stamp: u8,
+        lsn: Lsn,
+    },
     Punch(Range<usize>),
+    /// The cells may then hold anything.
+    Discard(Range<usize>),
     Truncate(usize),
 }
 
@@ -25,6 +31,7 @@ impl Edit {
             Self::Write { cells, stamp, .. } => cells.contains(&cell).then(|| value(*stamp, cell)),
             Self::Punch(cells) => cells.contains(&cell).then_some(0),
             Self::Truncate(len) => (cell >= *len).then_some(0),
+            Self::Discard(_) => None,
         }
     }
 
@@ -35,6 +42,7 @@ impl Edit {
                 (cell < cells.end && !cells.is_empty()).then_some(true)
             }
             Self::Truncate(len) => Some(cell < *len),
+            Self::Discard(_) => None,
         }
     }
 }
@@ -108,7 +116,11 @@ impl Model {
     }
 
     fn check_value(&self, cell: usize, found: u8, is_settled: impl Fn(&Entry) -> bool, by: &str) {
-        let allowed = self.allows(found, self.initial.get(cell), |e| e.value(cell), is_settled);
+        let effect = |edit: &Edit| match edit {
+            Edit::Discard(cells) => cells.contains(&cell).then_some(found),
+            _ => edit.value(cell),
+        };
+        let allowed = self.allows(found, self.initial.get(cell), effect, is_settled);
         assert!(allowed, "{by} shows {found} in cell {cell}, after {:?}", self.history);
     }
 

@@ -20,6 +20,7 @@ enum Kind {
     Write,
     Truncate,
     Punch,
+    Discard,
     Delete,
     Commit,
     CommitRange,
@@ -60,7 +61,7 @@ impl Plan {
         // Leaving some kinds out lets states build up that they would clear away.
         let mut mix = vec![Kind::Write; 6];
         mix.extend([Kind::Read, Kind::Read, Kind::Len]);
-        let reshapes = [Kind::Truncate, Kind::Punch, Kind::Delete];
+        let reshapes = [Kind::Truncate, Kind::Punch, Kind::Discard, Kind::Delete];
         for kind in reshapes.into_iter().chain([Kind::Commit, Kind::CommitRange, Kind::Checkpoint])
         {
             mix.extend(vec![kind; random.pick(&[0, 1, 1, 2])]);
@@ -97,6 +98,9 @@ impl Plan {
                 (Call::Reshape(file, Change::Truncate(bytes.end)), Some(Edit::Truncate(cells.end)))
             }
             Kind::Punch => (Call::Reshape(file, Change::Punch(bytes)), Some(Edit::Punch(cells))),
+            Kind::Discard => {
+                (Call::Reshape(file, Change::Discard(bytes)), Some(Edit::Discard(cells)))
+            }
             Kind::Delete => (Call::Reshape(file, Change::Delete), Some(Edit::Truncate(0))),
             Kind::Commit => (Call::Commit(file, 0..u64::MAX), None),
             Kind::CommitRange => (Call::Commit(file, bytes), None),

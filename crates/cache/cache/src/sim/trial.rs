@@ -186,6 +186,7 @@ impl<'a> Trial<'a> {
                 self.model(*file).delete(began);
                 self.check_crash(*file);
             }
+            (Call::Reshape(_, Change::Discard(_)), _) => self.totals.add("discards", 1),
             (Call::Commit(file, bytes), _) => {
                 let cells = || grid.cell(bytes.start)..grid.cell(bytes.end);
                 self.model(*file).commit((bytes.end < u64::MAX).then(cells), began);
@@ -309,7 +310,7 @@ impl World for Trial<'_> {
         }
         let is_final = match (&job.work, result) {
             _ if is_short => false,
-            (Work::Open { .. } | Work::Load { .. }, _) => false,
+            (Work::Open { .. } | Work::Load { .. } | Work::Reshape(Change::Discard(_)), _) => false,
             (_, Err(error)) => error.kind() != ErrorKind::Unsupported,
             (Work::Sync { found: Synced::Lost, .. }, _) => !self.plan.config.may_lose_writes,
             _ => false,

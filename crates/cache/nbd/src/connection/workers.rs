@@ -154,13 +154,14 @@ impl<'a> Workers<'a> {
 
     fn clear(self, Job { request, range }: &Job) -> io::Result<()> {
         let disk = self.shared.disk;
+        let is_trim = request.command == Command::Trim;
         if request.allows_hole() {
-            match disk.punch(range.clone()) {
+            match if is_trim { disk.discard(range.clone()) } else { disk.punch(range.clone()) } {
                 Err(error) if error.kind() == ErrorKind::Unsupported => {}
                 result => return result,
             }
         }
-        if request.command == Command::Trim {
+        if is_trim {
             return Ok(());
         }
         let zeros = vec![0; len(range).min(WRITE_PIECE)];

@@ -43,13 +43,18 @@ pub struct Server {
 impl Server {
     /// A server of `target`, under nohup, that listens, or what it said if it failed instead.
     pub fn start(target: &Path) -> Result<Self, String> {
+        Self::start_with(target, &["--cache", "4M"])
+    }
+
+    pub fn start_with(target: &Path, options: &[&str]) -> Result<Self, String> {
         let home = tempfile::tempdir_in("/dev/shm").unwrap();
         let socket = home.path().join("socket");
         let process = Command::new("nohup")
             .arg(unstall_binary().unwrap())
             .arg("serve")
             .arg(target)
-            .args(["--cache", "4M", "--socket"])
+            .args(options)
+            .arg("--socket")
             .arg(&socket)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
