@@ -45,6 +45,9 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     backlog: Duration,
     /// Finish each erase block of this size before starting the next, such as 4M for an SD card
+    ///
+    /// To save erases during a copy, a block that keeps being rewritten may then stay unwritten for
+    /// up to 30 s instead of 5 s, at the default backlog. A flush always writes it.
     #[arg(long, value_name = "SIZE")]
     erase_block: Option<Bytes>,
 }
@@ -62,7 +65,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     // Threads inherit this, so it comes before the cache's.
     let is_flusher = reclaim::become_flusher();
-    let mut builder = Cache::builder(args.cache).backlog(args.backlog);
+    let mut builder = Cache::builder(args.cache).backlog(args.backlog).bound_commit_time();
     if let Some(erase_block) = args.erase_block {
         builder = builder.erase_block(erase_block);
     }

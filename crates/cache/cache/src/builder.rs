@@ -41,8 +41,21 @@ impl Builder {
 
     /// Finishes each aligned stretch of this size before it starts the next, one write at a time.
     /// The backlog may then reach two of them, however slow the device is.
+    ///
+    /// To save erases, a block that keeps being rewritten while other data of its file streams out
+    /// may stay unwritten for 30 backlogs, but not past 30 s or five backlogs, whichever is longer.
+    /// Once the rewrites stop, it goes out within ten backlogs.
     pub fn erase_block(mut self, size: Bytes) -> Self {
         self.config.erase_block = Some(size);
+        self
+    }
+
+    /// Keeps a commit within about 1.5 times the [backlog](Self::backlog), at the cost of more writes.
+    ///
+    /// Rewritten data may then reach only 4/3 of the backlog. Scattered data is also limited by how
+    /// long the backend takes for each piece, though 16 pieces may always wait.
+    pub fn bound_commit_time(mut self) -> Self {
+        self.config.bounds_commit_time = true;
         self
     }
 

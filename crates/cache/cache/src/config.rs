@@ -8,6 +8,9 @@ use unstall_core::{BacklogLaw, Bytes};
 const BLOCKS_MIN: u64 = 16;
 const SIZE_MAX: Bytes = Bytes::mib(1 << 20);
 const IN_FLIGHT_MAX: usize = 64;
+/// The age to which a rewritten block may be kept from flash: that at which Linux writes a page out.
+const REPRIEVE_AGE: Duration = Duration::from_secs(30);
+const REPRIEVES_MAX: u32 = 5;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -16,6 +19,7 @@ pub struct Config {
     pub backlog: Duration,
     pub erase_block: Option<Bytes>,
     pub writes_in_flight: usize,
+    pub bounds_commit_time: bool,
     /// Files that may await a sync. At half of this, they are synced in the background.
     pub sync_requests_max: usize,
     pub len_max: u64,
@@ -46,6 +50,7 @@ impl Config {
             backlog: BacklogLaw::TARGET,
             erase_block: None,
             writes_in_flight: 1,
+            bounds_commit_time: false,
             sync_requests_max: ((size.0 >> 16) as usize).max(1024),
             len_max: i64::MAX.unsigned_abs(),
             may_lose_writes: false,
@@ -65,6 +70,18 @@ impl Config {
     /// backlogs that rewritten data may reach.
     pub fn expiry(&self) -> Duration {
         self.backlog.saturating_mul(5)
+    }
+
+    /// How many times in a row a block that is being rewritten may be left out of its file's expiry.
+    /// On flash, each such block costs a whole erase and breaks the order of a copy.
+    pub fn reprieves(&self) -> u32 {
+        let periods = REPRIEVE_AGE.div_duration_f64(self.expiry()) as u32;
+        self.erase_block.map_or(0, |_| periods.saturating_sub(1).min(REPRIEVES_MAX))
+    }
+
+    /// What a rewritten block counts for in the backlog, as it may never need writing.
+    pub fn hot_weight(&self) -> f64 {
+        if self.bounds_commit_time { 0.75 } else { 0.25 }
     }
 
     /// Several writes at once could not keep to the order of erase blocks.

@@ -15,6 +15,7 @@ mod flusher;
 mod queue;
 mod reshape;
 mod retry;
+mod scatter;
 mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -179,6 +180,6 @@ impl Engine {
     }
 
     fn level(&self) -> f64 {
-        self.flow.level(self.slots.census())
+        self.flow.level(self.slots.census()).max(self.flow.scatter.level(self.queue.runs))
     }
 }

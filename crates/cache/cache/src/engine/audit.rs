@@ -81,6 +81,9 @@ impl Engine {
             let dirty = keys(&|s| matches!(s.state, State::Dirty { class, .. } if class == wanted));
             assert_eq!(self.queue.range(wanted, ..).collect::<Vec<_>>(), dirty);
         }
+        let dirty = keys(&|slot| self.config.bounds_commit_time && slot.state.is_dirty());
+        let runs = dirty.chunk_by(|one, next| *next == Key { block: one.block + 1, ..*one });
+        assert_eq!(self.queue.runs, runs.count());
         let writing = keys(&|slot| matches!(slot.state, State::Writing { .. }));
         assert!(self.queue.writing.iter().eq(&writing));
 

@@ -41,6 +41,14 @@ impl Engine {
         }
     }
 
+    /// A block that turns dirty begins a run, extends one or joins two. Its end undoes that.
+    fn recount_runs(&mut self, key: Key, is_dirty: bool) {
+        let neighbours = [key.block.checked_sub(1), key.block.checked_add(1)].into_iter().flatten();
+        let slots = neighbours.filter_map(|block| self.files.slot(Key { block, ..key }));
+        let more = 1 - slots.filter(|&id| self.slots[id].state.is_dirty()).count() as isize;
+        self.queue.runs = self.queue.runs.wrapping_add_signed(if is_dirty { more } else { -more });
+    }
+
     pub(super) fn set_state(&mut self, id: SlotId, mut new: State, now: Duration) {
         let Slot { key, state: old, .. } = self.slots[id];
         if self.recount_tickets(key, old, new)
@@ -52,6 +60,9 @@ impl Engine {
             return;
         }
         self.slots.update(id, |slot| slot.state = new);
+        if self.config.bounds_commit_time && old.is_dirty() != new.is_dirty() {
+            self.recount_runs(key, new.is_dirty());
+        }
 
         let file = self.files.entry(key.file);
         let was_aging = file.aging > 0;
@@ -77,7 +88,7 @@ impl Engine {
         if was_aging && file.aging == 0 {
             self.queue.aging.remove(&(file.aging_since, key.file));
         } else if !was_aging && file.aging > 0 {
-            file.aging_since = now;
+            (file.aging_since, file.reprieves) = (now, 0);
             self.queue.aging.insert((now, key.file));
         }
     }

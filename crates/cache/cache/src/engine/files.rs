@@ -45,6 +45,8 @@ pub struct File {
     pub backlog: usize,
     pub aging: usize,
     pub aging_since: Duration,
+    /// How many expiries in a row have left its rewritten blocks out.
+    pub reprieves: u32,
     pub failure: Option<Failure>,
 }
 

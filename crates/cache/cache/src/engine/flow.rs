@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use unstall_core::{BacklogLaw, Bytes, Rate, Speed, WindowGoal, WindowLaw};
 
+use super::scatter::Scatter;
 use super::slots::Census;
 use crate::config::{Config, Mechanism};
 
@@ -14,8 +15,6 @@ pub const LOW: f64 = 0.5;
 const BACKLOG_SHARE: f64 = 0.75;
 /// The share of the bulk ring that it may take.
 const RING_SHARE: f64 = 0.875;
-/// A rewritten block counts for this much, as it may never need writing.
-pub const HOT_WEIGHT: f64 = 0.25;
 /// At the high mark a writer gets this fraction of the speed.
 const SLOWDOWN_MAX: f64 = 128.0;
 /// Data that is kept until it is synced stays for two syncs. With a backlog of less than twice a
@@ -80,6 +79,7 @@ pub struct Flow {
     synced: Speed,
     syncing: Busy,
     sync_cost: SyncCost,
+    pub scatter: Scatter,
     /// The laws' answers, which change only when a job ends.
     by_time: Bytes,
     by_window: Bytes,
@@ -96,6 +96,7 @@ impl Flow {
             synced: Speed::default(),
             syncing: Busy::default(),
             sync_cost: SyncCost::default(),
+            scatter: Scatter::new(config.backlog),
             by_time: Bytes::ZERO,
             by_window: Bytes::ZERO,
         };
@@ -184,7 +185,8 @@ impl Flow {
     /// The backlog as a share of the high mark that it is nearest to.
     pub fn level(&self, census: Census) -> f64 {
         let [time, memory, ring] = self.limits(census);
-        let weighed = census.backlog as f64 - census.backlog_hot as f64 * (1.0 - HOT_WEIGHT);
+        let weighed =
+            census.backlog as f64 - census.backlog_hot as f64 * (1.0 - self.config.hot_weight());
         (weighed / time).max(census.backlog as f64 / memory).max(census.backlog_bulk as f64 / ring)
     }
 

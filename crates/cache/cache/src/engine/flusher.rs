@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use unstall_core::Bytes;
 
-use super::flow::{HOT_WEIGHT, LOW};
+use super::flow::LOW;
 use super::queue::Class;
 use super::slots::State;
 use super::{Engine, Key};
@@ -84,7 +84,7 @@ impl Engine {
             && cold as u64 >= self.flow.cluster(self.slots.census());
         let order: &[Class] = if self.level() <= LOW {
             if is_eager { &[Class::Cold] } else { &[] }
-        } else if self.queue.len(Class::Hot) as f64 * HOT_WEIGHT > cold as f64 {
+        } else if self.queue.len(Class::Hot) as f64 * self.config.hot_weight() > cold as f64 {
             &[Class::Checkpoint, Class::Hot, Class::Cold]
         } else {
             &[Class::Checkpoint, Class::Cold, Class::Hot]
@@ -98,13 +98,33 @@ impl Engine {
         Some((since.saturating_add(self.config.expiry()), file))
     }
 
-    /// A whole file expires at once, so that its blocks still go out in order.
+    /// A whole file expires at once, so that its blocks still go out in order. On flash, those that
+    /// were rewritten since the last expiry may stay, as long as there is other data to write.
     fn expire(&mut self, file: FileId, now: Duration) {
         let whole = Key { file, block: 0 }..=Key { file, block: u64::MAX };
+        let (since, reprieves) = {
+            let file = self.files.entry(file);
+            (file.aging_since, file.reprieves)
+        };
+        let may_reprieve = reprieves < self.config.reprieves()
+            && self.queue.range(Class::Cold, whole.clone()).next().is_some();
         for class in Class::ALL.into_iter().filter(|class| class.ages()) {
             for key in self.queue.range(class, whole.clone()).collect::<Vec<_>>() {
-                self.reclass(key, Class::Old, now);
+                let is_fresh = |id| self.slots[id].written_at >= since;
+                if !(may_reprieve
+                    && class == Class::Hot
+                    && self.files.slot(key).is_some_and(is_fresh))
+                {
+                    self.reclass(key, Class::Old, now);
+                }
             }
+        }
+        if self.queue.aging.remove(&(since, file)) {
+            // Counted from when it was due, so that delays do not add up.
+            let renewed = since.saturating_add(self.config.expiry());
+            self.queue.aging.insert((renewed, file));
+            let file = self.files.entry(file);
+            (file.aging_since, file.reprieves) = (renewed, reprieves + 1);
         }
         self.news = true;
     }
@@ -187,6 +207,9 @@ impl Engine {
         if is_put_off {
             self.flow.write_left(now);
         } else {
+            if len < self.flow.cluster(self.slots.census()) * self.config.block.0 {
+                self.flow.scatter.record(took / self.config.flushers() as u32);
+            }
             self.flow.write_ended(Bytes(len), took, now);
         }
         self.stats.write_time += took;

@@ -34,6 +34,8 @@ impl Class {
 #[derive(Default)]
 pub struct Queue {
     classes: [BTreeSet<Key>; 5],
+    /// How many stretches of adjacent dirty blocks there are, if a commit's time is bounded.
+    pub runs: usize,
     /// The blocks that are with the backend.
     pub writing: BTreeSet<Key>,
     /// Each file with blocks that age, by the time since which it has had some.

@@ -50,6 +50,10 @@ impl State {
         }
     }
 
+    pub fn is_dirty(self) -> bool {
+        matches!(self, Self::Dirty { .. })
+    }
+
     pub fn is_backlog(self) -> bool {
         matches!(self, Self::Dirty { .. } | Self::Writing { .. } | Self::Held { .. })
     }

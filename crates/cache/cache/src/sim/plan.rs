@@ -53,6 +53,7 @@ impl Plan {
             backlog: Duration::from_micros(random.pick(&[200, 5_000, 1_000_000])),
             erase_block: random.one_in(3).then(|| Bytes(block * random.pick(&[1, 3, 4, 16]))),
             writes_in_flight: random.pick(&[1, 1, 2, 4]),
+            bounds_commit_time: random.one_in(3),
             sync_requests_max: random.pick(&[1, 2, 4, 1024]),
             len_max: grid.offset(grid.cells),
             may_lose_writes: random.one_in(3),
