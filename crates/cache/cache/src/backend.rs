@@ -45,7 +45,7 @@ impl error::Error for Shortage {}
 
 /// Storage under a cache.
 ///
-/// Calls come from several threads, but never overlap in range, and a file has one sync at a time.
+/// Calls come from several threads, but never overlap in range, and a file has one `sync` at a time.
 /// `truncate`, `delete`, `punch` and `discard` have their file to themselves. A file that does not
 /// exist is empty. Any error but that of `len`, `read` or `discard` is final for its file, so retry
 /// here whatever is worth retrying.
@@ -93,6 +93,22 @@ pub trait Backend: Send + Sync + 'static {
     fn may_lose_writes(&self) -> bool {
         false
     }
+
+    /// How many syncs of one file may run at once, up to 64, if the backend may lose writes.
+    ///
+    /// With more than one, the cache calls [`overlapping_sync`](Self::overlapping_sync), and keeps a
+    /// server's disk busy while earlier syncs are still waiting. It finds out whether that pays.
+    fn syncs_in_flight(&self) -> usize {
+        1
+    }
+
+    /// As `sync`, but it may run beside others of its kind on the same file.
+    ///
+    /// It must not use up the news of a loss or a failure, which another might then miss: it answers
+    /// [`Synced::Lost`] from then on, until `sync` has reported it. That call never overlaps.
+    fn overlapping_sync(&self, _file: FileId) -> io::Result<Synced> {
+        Ok(Synced::Lost)
+    }
 }
 
 impl<B: Backend + ?Sized> Backend for Arc<B> {
@@ -125,5 +141,11 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
     }
     fn may_lose_writes(&self) -> bool {
         (**self).may_lose_writes()
+    }
+    fn syncs_in_flight(&self) -> usize {
+        (**self).syncs_in_flight()
+    }
+    fn overlapping_sync(&self, file: FileId) -> io::Result<Synced> {
+        (**self).overlapping_sync(file)
     }
 }

@@ -77,6 +77,9 @@ impl Builder {
     pub fn start(mut self, backend: impl Backend) -> io::Result<Cache> {
         self.config.len_max = self.config.len_max.min(backend.len_max());
         self.config.may_lose_writes = backend.may_lose_writes();
+        if self.config.may_lose_writes {
+            self.config.syncs_in_flight = backend.syncs_in_flight();
+        }
         Cache::start(self.config, Storage { backend: Box::new(backend), log: self.log })
     }
 }

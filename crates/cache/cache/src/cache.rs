@@ -11,7 +11,7 @@ use unstall_core::Bytes;
 use crate::backend::{FileId, Lsn};
 use crate::builder::Builder;
 use crate::config::Config;
-use crate::engine::{Checkpointing, Commit, Engine, Lane, Len, Read, Reshape, Write};
+use crate::engine::{Checkpointing, Commit, Engine, Len, Read, Reshape, Write};
 use crate::job::{Change, Storage};
 use crate::stats::{Checkpoint, Stats};
 use crate::threads::Shared;
@@ -34,10 +34,10 @@ impl Cache {
     }
 
     pub(crate) fn start(config: Config, storage: Storage) -> io::Result<Self> {
-        let flushers = config.flushers();
+        let lanes = config.lanes();
         let shared = Arc::new(Shared::new(Engine::new(config)?, storage));
         let mut cache = Self { shared, workers: Vec::new() };
-        for lane in (0..flushers).map(|_| Lane::Flusher).chain([Lane::Syncer]) {
+        for lane in lanes {
             let shared = Arc::clone(&cache.shared);
             let thread = thread::Builder::new().name(format!("cache-{lane:?}").to_lowercase());
             cache.workers.push(thread.spawn(move || shared.work(lane))?);

@@ -1,9 +1,12 @@
 //! The shape of one cache.
 
 use std::io;
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use unstall_core::{BacklogLaw, Bytes};
+
+use crate::engine::Lane;
 
 const BLOCKS_MIN: u64 = 16;
 const SIZE_MAX: Bytes = Bytes::mib(1 << 20);
@@ -19,6 +22,8 @@ pub struct Config {
     pub backlog: Duration,
     pub erase_block: Option<Bytes>,
     pub writes_in_flight: usize,
+    /// Of one file.
+    pub syncs_in_flight: usize,
     pub bounds_commit_time: bool,
     /// Files that may await a sync. At half of this, they are synced in the background.
     pub sync_requests_max: usize,
@@ -37,9 +42,6 @@ pub enum Mechanism {
     Clusters,
     HotBlocks,
     SortedWrites,
-    SpreadSyncs,
-    BackgroundCommit,
-    WritingDuringCommit,
 }
 
 impl Config {
@@ -50,6 +52,7 @@ impl Config {
             backlog: BacklogLaw::TARGET,
             erase_block: None,
             writes_in_flight: 1,
+            syncs_in_flight: 1,
             bounds_commit_time: false,
             sync_requests_max: ((size.0 >> 16) as usize).max(1024),
             len_max: i64::MAX.unsigned_abs(),
@@ -89,6 +92,11 @@ impl Config {
         if self.erase_block.is_some() { 1 } else { self.writes_in_flight }
     }
 
+    /// The lane of each background thread.
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> + use<> {
+        repeat_n(Lane::Flusher, self.flushers()).chain(repeat_n(Lane::Syncer, self.syncs_in_flight))
+    }
+
     pub fn check(&self) -> io::Result<()> {
         let Self { size, block, .. } = *self;
         let fault = if !block.0.is_power_of_two() || !(512..=65536).contains(&block.0) {
@@ -104,6 +112,8 @@ impl Config {
             format!("the erase block must be a multiple of the block size, {block}")
         } else if !(1..=IN_FLIGHT_MAX).contains(&self.writes_in_flight) {
             format!("from 1 to {IN_FLIGHT_MAX} writes can be in flight")
+        } else if !(1..=IN_FLIGHT_MAX).contains(&self.syncs_in_flight) {
+            format!("from 1 to {IN_FLIGHT_MAX} syncs can be in flight")
         } else {
             return Ok(());
         };

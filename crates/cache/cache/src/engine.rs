@@ -12,11 +12,13 @@ mod commit;
 mod files;
 mod flow;
 mod flusher;
+mod overlap;
 mod queue;
 mod reshape;
 mod retry;
 mod scatter;
 mod slots;
+mod syncer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -140,9 +142,9 @@ impl Engine {
                 }
                 self.finish_write(file, offset, buffer, result, took, now);
             }
-            Work::Sync { covers, found } => {
+            Work::Sync { scope, found } => {
                 let found = self.unless_put_off(result.map(|()| found), now);
-                self.finish_sync(file, covers, found, took, now);
+                self.finish_sync(file, scope, found, took, now);
             }
         }
         Ok(())

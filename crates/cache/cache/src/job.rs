@@ -20,8 +20,23 @@ pub enum Work {
     Open { len: u64 },
     Load { range: Range<u64>, buffer: Buffer },
     Write { offset: u64, buffer: Buffer, lsn: Lsn, cause: Cause },
-    Sync { covers: u64, found: Synced },
+    Sync { scope: Scope, found: Synced },
     Reshape(Change),
+}
+
+/// What a sync is for.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    /// How many of the file's changes it covers.
+    pub covers: u64,
+    /// How many held blocks it covers. Where syncs overlap, those of the others count too.
+    pub held: usize,
+    /// The fewest and the most blocks that it may have to make durable. A sync may take along
+    /// writes that were in flight when it began, which the next one then finds done.
+    pub work: [usize; 2],
+    /// Whether it may run beside others of its file, and whether it began beside one.
+    pub overlaps: bool,
+    pub joined: bool,
 }
 
 /// Why a write goes out.
@@ -73,6 +88,9 @@ impl Storage {
                     (self.log)(*lsn)?;
                 }
                 self.backend.write(file, *offset, buffer)?;
+            }
+            Work::Sync { scope: Scope { overlaps: true, .. }, found } => {
+                *found = self.backend.overlapping_sync(file)?;
             }
             Work::Sync { found, .. } => *found = self.backend.sync(file)?,
             Work::Reshape(Change::Truncate(len)) => self.backend.truncate(file, *len)?,

@@ -3,6 +3,7 @@
 //! `UNSTALL_SEEDS=100000` runs more seeds, and `UNSTALL_SEED=7` replays one.
 
 mod call;
+mod cases;
 mod cells;
 mod disk;
 mod machine;
@@ -40,7 +41,15 @@ fn the_contract_holds_under_any_schedule_and_fault() {
     }
     let Totals(totals) = run(0..setting("UNSTALL_SEEDS").unwrap_or(SEEDS));
     println!("{totals:?}");
-    let rare = ["crashes", "faults", "refusals", "resends", "evictions", "waits for room"];
+    let rare = [
+        "overlapping syncs",
+        "crashes",
+        "faults",
+        "refusals",
+        "resends",
+        "evictions",
+        "waits for room",
+    ];
     for what in rare.into_iter().chain([
         "commits",
         "checkpoints",

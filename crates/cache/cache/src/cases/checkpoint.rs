@@ -1,4 +1,4 @@
-//! The database: random updates over many files on [a seeking disk](super::disk), with checkpoints.
+//! The database: random updates over many files on [a seeking disk](super::models::disk), with checkpoints.
 //!
 //! Eight clients offer 300 updates a second, however late they are. An update changes 100 bytes of
 //! a page of 8 KiB, so a miss reads it first. Nine in ten go to 600 pages, and the rest anywhere in
@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 
 use unstall_core::Bytes;
 
-use super::disk::{Disk, FILE_PAGES, FILES, IS_WRITER, Kernel, PAGE};
-use super::rig::{Modelled, builder, ms, side_by_side, sleep_until, table};
+use super::models::disk::{Disk, FILE_PAGES, FILES, Kernel, PAGE};
+use super::rig::{Modelled, builder, medians, ms, side_by_side, sleep_until, table};
 use crate::backend::FileId;
 use crate::cache::Cache;
-use crate::config::Mechanism::{self, BulkRing, HotBlocks, SortedWrites, SpreadSyncs};
+use crate::config::Mechanism::{self, BulkRing, HotBlocks, SortedWrites};
 
 const CACHE: Bytes = Bytes::mib(32);
 const BACKLOG: Duration = Duration::from_secs(10);
@@ -35,7 +35,6 @@ struct Arm {
     backlog: Duration,
     spread: Duration,
     kernel: Kernel,
-    sync_requests_max: Option<usize>,
 }
 
 /// SplitMix64's output for a seed.
@@ -64,7 +63,6 @@ fn read_working_set(cache: &Cache) -> io::Result<()> {
 
 /// When each update was due, and how long after that it ended.
 fn client(cache: &Cache, own: u32, started: Instant) -> io::Result<Vec<(Instant, Duration)>> {
-    IS_WRITER.set(true);
     let turns = (own..RATE * CYCLES * CYCLE.as_secs() as u32).step_by(CLIENTS as usize);
     turns
         .map(|turn| {
@@ -96,11 +94,8 @@ fn p99(updates: Vec<(Instant, Duration)>) -> Duration {
 
 fn run((name, arm): (&str, Arm)) -> io::Result<String> {
     let disk = Modelled::new(Disk::new(arm.kernel));
-    let mut builder = builder(CACHE, Bytes(PAGE), arm.without).backlog(arm.backlog);
-    if let Some(most) = arm.sync_requests_max {
-        builder.config.sync_requests_max = most;
-    }
-    let cache = builder.start(disk.clone())?;
+    let cache =
+        builder(CACHE, Bytes(PAGE), arm.without).backlog(arm.backlog).start(disk.clone())?;
     // A database that has been up for a while has its working set, and has written before.
     read_working_set(&cache)?;
     disk.model().is_timed = true;
@@ -125,8 +120,7 @@ fn run((name, arm): (&str, Arm)) -> io::Result<String> {
     let mut disk = disk.model();
     disk.is_timed = false;
     Ok(format!(
-        "{name} | {} | {} | {} | {:.1} s | {:.0}%",
-        disk.syncs_by_writers,
+        "{name} | {} | {} | {:.1} s | {:.0}%",
         ms(p99(during)),
         ms(p99(outside)),
         length.as_secs_f64(),
@@ -151,33 +145,36 @@ fn copy((name, without): (&str, &'static [Mechanism])) -> io::Result<String> {
     Ok(format!("{name} | {} of {loaded}", cache.stats().blocks_read - before))
 }
 
-pub fn report() -> io::Result<()> {
-    let all = Arm {
-        without: &[],
-        backlog: BACKLOG,
-        spread: SPREAD,
-        kernel: Kernel::Bypassed,
-        sync_requests_max: None,
-    };
+pub fn report(runs: usize) -> io::Result<()> {
+    let all = Arm { without: &[], backlog: BACKLOG, spread: SPREAD, kernel: Kernel::Bypassed };
     let at_once = Arm { spread: Duration::ZERO, ..all };
     let short = Arm { backlog: Duration::from_secs(1), ..all };
     let arms = [
-        ("write all, then sync; the kernel hoards", Arm { kernel: Kernel::Hoards, ..at_once }),
-        ("the same, as on ext3", Arm { kernel: Kernel::HoardsAndFlushesAll, ..at_once }),
-        ("spread, but the kernel hoards", Arm { kernel: Kernel::Hoards, ..all }),
-        ("**the cache**", all),
-        ("with room for 16 sync requests", Arm { sync_requests_max: Some(16), ..all }),
-        ("without spreading", at_once),
-        ("without spread syncs", Arm { without: &[SpreadSyncs], ..all }),
-        ("without sorting", Arm { without: &[SortedWrites], ..all }),
-        ("with a backlog of 1 s, the default", short),
-        ("with that, and without hot blocks", Arm { without: &[HotBlocks], ..short }),
+        ("All at once, through the kernel's cache", Arm { kernel: Kernel::Hoards, ..at_once }),
+        (
+            "The same, where any sync flushes every file, as on ext3",
+            Arm { kernel: Kernel::HoardsAndFlushesAll, ..at_once },
+        ),
+        ("Spread out, through the kernel's cache", Arm { kernel: Kernel::Hoards, ..all }),
+        ("**The cache**: spread out, straight to the disk", all),
+        ("The cache, all at once", at_once),
+        ("The cache, if it did not sort its writes", Arm { without: &[SortedWrites], ..all }),
+        ("The cache, with a backlog of 1 s instead of 10 s", short),
+        (
+            "The same, if it did not hold rewritten pages back",
+            Arm { without: &[HotBlocks], ..short },
+        ),
     ];
-    let head = "Policy | Syncs by writers | p99 during | p99 outside | Checkpoint | Disk busy";
-    let reported = "the report | 84 | | | 14.8 s to 81 min |".to_owned();
-    table("Updates and checkpoints", head, [reported].into_iter().chain(side_by_side(arms, run)?));
+    let head = "How a checkpoint is written | Update's p99, during one | Update's p99, between them \
+                | Checkpoint's length | Disk busy";
+    let rows = medians(runs, || side_by_side(arms, run))?;
+    table("Updates and checkpoints on a modelled disk", head, 1, rows);
 
-    let rows = [copy(("**the cache**", &[]))?, copy(("without the bulk ring", &[BulkRing]))?];
-    table("A copy of four times the cache", "Policy | Pages of the working set lost", rows);
+    let rows = [
+        copy(("**The cache**", &[]))?,
+        copy(("The cache, if it evicted the least recently used page", &[BulkRing]))?,
+    ];
+    let head = "Policy | Often-used pages that the copy evicted";
+    table("A copy of four times the cache's size", head, 1, rows);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the cases share: devices that keep time but no data, and tables.
+//! What the cases share: modelled devices on the real clock, and tables.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,22 +7,11 @@ use std::time::{Duration, Instant};
 
 use unstall_core::Bytes;
 
+use super::models::Model;
 use crate::backend::{Backend, FileId, Synced};
 use crate::builder::Builder;
 use crate::cache::Cache;
 use crate::config::Mechanism;
-
-/// A device. Each call says when it will be done.
-pub trait Model: Send + 'static {
-    const FILE_LEN: u64 = 0;
-    const MAY_LOSE_WRITES: bool = false;
-
-    fn read(&mut self, _file: FileId, _offset: u64, _len: u64) -> Instant {
-        Instant::now()
-    }
-    fn write(&mut self, file: FileId, offset: u64, len: u64) -> Instant;
-    fn sync(&mut self, file: FileId) -> Instant;
-}
 
 /// Makes callers wait as the model says.
 pub struct Modelled<M>(Mutex<M>);
@@ -36,8 +25,8 @@ impl<M: Model> Modelled<M> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn call(&self, call: impl FnOnce(&mut M) -> Instant) {
-        let done = call(&mut self.model());
+    pub fn call(&self, call: impl FnOnce(&mut M, Instant) -> Instant) {
+        let done = call(&mut self.model(), Instant::now());
         sleep_until(done);
     }
 }
@@ -48,15 +37,15 @@ impl<M: Model> Backend for Modelled<M> {
     }
     fn read(&self, file: FileId, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         buffer.fill(0);
-        self.call(|model| model.read(file, offset, buffer.len() as u64));
+        self.call(|model, now| model.read(now, file, offset, buffer.len() as u64));
         Ok(())
     }
     fn write(&self, file: FileId, offset: u64, data: &[u8]) -> io::Result<()> {
-        self.call(|model| model.write(file, offset, data.len() as u64));
+        self.call(|model, now| model.write(now, file, offset, data.len() as u64));
         Ok(())
     }
     fn sync(&self, file: FileId) -> io::Result<Synced> {
-        self.call(|model| model.sync(file));
+        self.call(|model, now| model.sync(now, file));
         Ok(Synced::Durable)
     }
     fn truncate(&self, _: FileId, _: u64) -> io::Result<()> {
@@ -68,22 +57,11 @@ impl<M: Model> Backend for Modelled<M> {
     fn may_lose_writes(&self) -> bool {
         M::MAY_LOSE_WRITES
     }
-}
-
-/// Something that does one piece of work at a time, in the order given.
-pub struct Line {
-    pub free_at: Instant,
-}
-
-impl Line {
-    pub fn new() -> Self {
-        Self { free_at: Instant::now() }
+    fn syncs_in_flight(&self) -> usize {
+        self.model().syncs_in_flight()
     }
-
-    /// Adds work that can begin at `ready`, and says when it ends.
-    pub fn add(&mut self, ready: Instant, work: Duration) -> Instant {
-        self.free_at = self.free_at.max(ready) + work;
-        self.free_at
+    fn overlapping_sync(&self, file: FileId) -> io::Result<Synced> {
+        self.sync(file)
     }
 }
 
@@ -111,9 +89,26 @@ pub fn side_by_side<T: Send, R: Send>(
     })
 }
 
-/// Prints a Markdown table. Cells are given with ` | ` between them.
-pub fn table(title: &str, head: &str, rows: impl IntoIterator<Item = String>) {
-    println!("{title}\n\n| {head} |\n|---|{}", "---:|".repeat(head.matches('|').count()));
+/// Measures a table's rows `runs` times, and takes each cell's median by the number it starts with.
+pub fn medians(runs: usize, rows: impl Fn() -> io::Result<Vec<String>>) -> io::Result<Vec<String>> {
+    let tables = (0..runs).map(|_| rows()).collect::<io::Result<Vec<_>>>()?;
+    let number = |cell: &str| cell.split([' ', '%']).next()?.parse::<f64>().ok();
+    let median = |row: usize, column: usize| {
+        let cells = tables.iter().filter_map(|table| table[row].split(" | ").nth(column));
+        let mut cells: Vec<&str> = cells.collect();
+        cells.sort_by(|one, other| {
+            number(one).unwrap_or(0.0).total_cmp(&number(other).unwrap_or(0.0))
+        });
+        cells.get(runs / 2).copied()
+    };
+    let cells = |row| (0..).map_while(|column| median(row, column)).collect::<Vec<_>>().join(" | ");
+    Ok((0..tables.first().map_or(0, Vec::len)).map(cells).collect())
+}
+
+/// Prints a Markdown table. Cells are given with ` | ` between them, and the first few are labels.
+pub fn table(title: &str, head: &str, labels: usize, rows: impl IntoIterator<Item = String>) {
+    let rule = "---|".repeat(labels) + &"---:|".repeat(head.split('|').count() - labels);
+    println!("{title}\n\n| {head} |\n|{rule}");
     rows.into_iter().for_each(|row| println!("| {row} |"));
     println!();
 }

@@ -89,11 +89,7 @@ impl<B> Write<B> {
     fn pause<T>(&mut self, engine: &mut Engine, now: Duration) -> Option<Step<T>> {
         let (blocks, since) = self.debt?;
         let level = engine.level();
-        if !engine.config.has(Mechanism::WritingDuringCommit)
-            && engine.files.get(self.file).is_some_and(|file| file.syncing)
-        {
-            return Some(Step::WAIT);
-        } else if engine.config.has(Mechanism::SmoothPause) {
+        if engine.config.has(Mechanism::SmoothPause) {
             let until = since.saturating_add(engine.flow.pause(blocks, level));
             if until > now + PAUSE_MIN {
                 return Some(Step::Sleep(until.min(now + PAUSE_SLICE)));

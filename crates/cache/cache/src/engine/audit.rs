@@ -64,6 +64,7 @@ impl Engine {
                 all.push(slot);
             }
             assert_eq!((file.backlog, file.aging, &file.held), (backlog, ages, &held));
+            assert_eq!(file.uncovered, held.range((file.covered + 1, 0)..).count());
             aging.extend((ages > 0).then_some((file.aging_since, id)));
             assert_eq!(file.unsynced_since.is_some(), file.changes > file.synced);
             requests.extend(file.unsynced_since.map(|since| (since, id)));

@@ -73,7 +73,10 @@ impl Engine {
                 file.aging -= usize::from(class.ages());
             }
             State::Writing { .. } => _ = self.queue.writing.remove(&key),
-            State::Held { change } => _ = file.held.remove(&(change, key.block)),
+            State::Held { change } => {
+                file.held.remove(&(change, key.block));
+                file.uncovered -= usize::from(change > file.covered);
+            }
             _ => {}
         }
         match new {
@@ -82,7 +85,10 @@ impl Engine {
                 file.aging += usize::from(class.ages());
             }
             State::Writing { .. } => _ = self.queue.writing.insert(key),
-            State::Held { change } => _ = file.held.insert((change, key.block)),
+            State::Held { change } => {
+                file.held.insert((change, key.block));
+                file.uncovered += usize::from(change > file.covered);
+            }
             _ => {}
         }
         if was_aging && file.aging == 0 {

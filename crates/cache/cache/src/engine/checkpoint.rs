@@ -10,7 +10,6 @@ use super::commit::Commit;
 use super::queue::Class;
 use super::{Engine, Op, Seq, Step};
 use crate::backend::FileId;
-use crate::config::Mechanism;
 use crate::stats::Checkpoint;
 
 /// The share of a checkpoint's time that is for writes.
@@ -106,7 +105,7 @@ impl Op for Checkpointing {
         if let Some(&file) = self.files.get(self.report.syncs.len()) {
             let share = self.report.syncs.len() as f64 / self.files.len() as f64;
             let due = between(syncs_began, deadline, share);
-            if self.commit.is_none() && now < due && engine.config.has(Mechanism::SpreadSyncs) {
+            if self.commit.is_none() && now < due {
                 return Ok(Step::Wait(due));
             }
             let (commit, began) = self.commit.get_or_insert((Commit::up_to(file, covers), now));

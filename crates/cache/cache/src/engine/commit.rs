@@ -1,4 +1,4 @@
-//! Commits and syncs.
+//! Commits.
 //!
 //! A commit holds a ticket, which counts the blocks that still owe the backend a change from before
 //! it. At zero it needs one sync that began after the last of them was written. Its caller runs that
@@ -9,16 +9,10 @@ use std::ops::{Range, RangeBounds, RangeInclusive};
 use std::time::Duration;
 
 use super::files::Failure;
-use super::flow::LOW;
 use super::queue::Class;
-use super::slots::{SlotId, State};
+use super::slots::State;
 use super::{Engine, Key, Op, Seq, Step};
-use crate::backend::{FileId, Synced};
-use crate::config::Mechanism;
-use crate::job::{Job, Work};
-
-/// Older than any commit, so that all of them wait for data that is sent again.
-const RESENT: Seq = Seq(0);
+use crate::backend::FileId;
 
 pub struct Ticket {
     blocks: Range<u64>,
@@ -69,9 +63,11 @@ impl Op for Commit {
     fn step(&mut self, engine: &mut Engine, now: Duration) -> io::Result<Step<()>> {
         let issue = || engine.issue_ticket(self.file, self.bytes.clone(), self.covers, now);
         let id = (self.file, *self.ticket.get_or_insert_with(issue));
+        let may_sync = engine.files.get(self.file).is_some_and(|file| engine.may_sync(file));
         let file = engine.files.entry(self.file);
         if let Some(Ticket { failure: None, owing, needs, .. }) = engine.tickets.get(&id) {
-            if *owing > 0 || (file.synced < *needs && (file.syncing || file.barred)) {
+            let is_under_way = file.syncs > 0 && file.covered >= *needs;
+            if *owing > 0 || (file.synced < *needs && (is_under_way || !may_sync)) {
                 return Ok(Step::WAIT);
             } else if file.synced < *needs && now < engine.retry.resumes {
                 return Ok(Step::Wait(engine.retry.resumes));
@@ -153,113 +149,5 @@ impl Engine {
             Some((seq, self.queue.range(Class::Due, keys).next()?))
         });
         firsts.min().map(|(_, key)| key)
-    }
-
-    /// Notes that the backend took a change, and returns its number.
-    pub(super) fn note_change(&mut self, id: FileId, now: Duration) -> u64 {
-        let file = self.files.entry(id);
-        file.changes += 1;
-        self.sync_requests.insert((*file.unsynced_since.get_or_insert(now), id));
-        file.changes
-    }
-
-    /// Drops a file's request, and files a new one if some of its changes are still not durable.
-    pub(super) fn renew_sync_request(&mut self, id: FileId, now: Duration) {
-        let file = self.files.entry(id);
-        if let Some(since) = file.unsynced_since.take() {
-            self.sync_requests.remove(&(since, id));
-        }
-        if file.changes > file.synced {
-            self.sync_requests.insert((*file.unsynced_since.insert(now), id));
-        }
-    }
-
-    /// Whether a change to this file has to wait until the syncer has made room for its request.
-    pub(super) fn lacks_sync_room(&self, file: FileId) -> bool {
-        self.sync_requests.len() >= self.config.sync_requests_max
-            && !self.files.get(file).is_some_and(|file| file.is_pending())
-    }
-
-    /// The file to sync in the background, and when.
-    pub(super) fn next_sync(&self) -> Option<(Duration, FileId)> {
-        let is_crowded = self.sync_requests.len() > self.config.sync_requests_max / 2;
-        if !is_crowded && !self.config.may_lose_writes {
-            return None;
-        }
-        let is_free = |file| self.files.get(file).is_some_and(|file| !file.syncing && !file.barred);
-        let &(since, file) = self.sync_requests.iter().find(|(_, file)| is_free(*file))?;
-        let census = self.slots.census();
-        let held = self.config.block.scale(census.held as f64);
-        let is_ripe = if self.config.has(Mechanism::BackgroundCommit) {
-            held >= self.flow.high_mark(census).scale(LOW / 4.0) || self.level() > LOW
-        } else {
-            self.level() > LOW && census.held == census.backlog
-        };
-        let is_due = is_crowded || (census.held > 0 && is_ripe);
-        Some((
-            if is_due { Duration::ZERO } else { since.saturating_add(self.config.backlog) },
-            file,
-        ))
-    }
-
-    pub(super) fn take_sync(&mut self, now: Duration) -> Option<Job> {
-        let (_, file) = self.next_sync().filter(|(due, _)| *due <= now)?;
-        self.stats.background_syncs += 1;
-        Some(self.start_sync(file, now))
-    }
-
-    fn start_sync(&mut self, id: FileId, now: Duration) -> Job {
-        let file = self.files.entry(id);
-        file.syncing = true;
-        let work = Work::Sync { covers: file.changes, found: Synced::Lost };
-        self.flow.sync_started(now);
-        self.job(id, work, now)
-    }
-
-    pub(super) fn finish_sync(
-        &mut self,
-        id: FileId,
-        covers: u64,
-        found: Option<io::Result<Synced>>,
-        took: Duration,
-        now: Duration,
-    ) {
-        self.stats.syncs += u64::from(found.is_some());
-        self.stats.sync_time += took;
-        self.stats.sync_time_max = self.stats.sync_time_max.max(took);
-        let file = self.files.entry(id);
-        file.syncing = false;
-        let mut released = Vec::new();
-        match found {
-            None => {}
-            Some(Ok(Synced::Durable)) => {
-                file.synced = file.synced.max(covers);
-                let held = file.held.range(..=(covers, u64::MAX));
-                released.extend(held.filter_map(|(_, block)| file.blocks.get(block).copied()));
-            }
-            Some(Ok(Synced::Lost)) if self.config.may_lose_writes => self.resend(id, now),
-            Some(Ok(Synced::Lost)) => {
-                _ = self.fail(id, io::Error::other("the backend lost writes"), now)
-            }
-            Some(Err(error)) => _ = self.fail(id, error, now),
-        }
-        self.flow.sync_ended(self.config.block.scale(released.len() as f64), took, now);
-        released.into_iter().for_each(|slot| self.set_state(slot, State::Clean, now));
-        self.renew_sync_request(id, now);
-    }
-
-    /// Any write that no sync covered may be gone: one in flight too, or an older version of a
-    /// block that is dirty again.
-    fn resend(&mut self, file: FileId, now: Duration) {
-        self.stats.losses += 1;
-        for id in self.files.entry(file).blocks.values().copied().collect::<Vec<SlotId>>() {
-            let state = match self.slots[id].state {
-                State::Held { .. } => State::Dirty { since: RESENT, class: Class::Old },
-                State::Dirty { class, .. } => State::Dirty { since: RESENT, class },
-                State::Writing { since, .. } => State::Writing { since, again: Some(RESENT) },
-                State::Free | State::Loading | State::Clean => continue,
-            };
-            self.set_state(id, state, now);
-        }
     }
 }

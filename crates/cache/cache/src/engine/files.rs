@@ -34,7 +34,15 @@ pub struct File {
     pub jobs: usize,
     /// A reshape has the file, or waits for its jobs to end. No others start.
     pub barred: bool,
-    pub syncing: bool,
+    /// The syncs in progress, and how many changes the last to begin covers.
+    pub syncs: usize,
+    pub covered: u64,
+    /// How many held blocks are later than that.
+    pub uncovered: usize,
+    /// How many blocks were in flight when it began.
+    pub writing_at_sync: usize,
+    /// An overlapping sync has found something amiss, so the next one runs alone to learn what.
+    pub is_in_doubt: bool,
     /// How many changes the backend has taken, and how many of them are durable.
     pub changes: u64,
     pub synced: u64,

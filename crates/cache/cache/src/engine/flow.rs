@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use unstall_core::{BacklogLaw, Bytes, Rate, Speed, WindowGoal, WindowLaw};
 
+use super::overlap::Overlap;
 use super::scatter::Scatter;
 use super::slots::Census;
 use crate::config::{Config, Mechanism};
+use crate::job::Scope;
 
 /// The low mark, as a share of the high one.
 pub const LOW: f64 = 0.5;
@@ -21,6 +23,8 @@ const SLOWDOWN_MAX: f64 = 128.0;
 /// sync's fixed cost, each would cover less than the last, and the speed would fall to nothing.
 /// So the high mark is at least this many such costs, which leaves the speed room to grow.
 const SYNC_COSTS_MIN: u32 = 8;
+/// A sync within this multiple of the fixed cost had little to write.
+const EASY: f64 = 1.25;
 /// The most that is copied under the lock, by the flusher and by a caller.
 const CLUSTER_MAX: Bytes = Bytes::mib(1);
 pub const CHUNK_MAX: Bytes = Bytes::kib(256);
@@ -44,19 +48,21 @@ impl Busy {
 }
 
 /// The part of a sync's time that does not depend on how much it covers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SyncCost {
     fixed: Duration,
     /// An earlier sync, to compare one of another size with.
-    other: Option<(Bytes, Duration)>,
+    other: Option<([Bytes; 2], Duration)>,
 }
 
 impl SyncCost {
-    /// Only a `small` sync can raise the cost, or a larger backlog would justify itself.
-    fn record(&mut self, bytes: Bytes, took: Duration, small: Bytes) {
+    /// Only a `small` sync can raise the cost, or a larger backlog would justify itself. Its size
+    /// is known only as the least and the most, and the doubt is settled towards a lower cost.
+    fn record(&mut self, bytes: [Bytes; 2], took: Duration, small: Bytes) {
         self.fixed = self.fixed.min(took);
         let other = *self.other.get_or_insert((bytes, took));
         let (less, more) = (other.min((bytes, took)), other.max((bytes, took)));
+        let (less, more) = ((less.0[1], less.1), (more.0[0], more.1));
         if more.0 > less.0.scale(1.5) {
             self.other = Some((bytes, took));
             if less.0 <= small {
@@ -79,7 +85,11 @@ pub struct Flow {
     synced: Speed,
     syncing: Busy,
     sync_cost: SyncCost,
+    /// While syncs take little more than their fixed cost, the most that one has covered. The
+    /// backend then has speed to spare, and the measured one only reflects the marks.
+    easy: Option<Bytes>,
     pub scatter: Scatter,
+    pub overlap: Overlap,
     /// The laws' answers, which change only when a job ends.
     by_time: Bytes,
     by_window: Bytes,
@@ -96,7 +106,9 @@ impl Flow {
             synced: Speed::default(),
             syncing: Busy::default(),
             sync_cost: SyncCost::default(),
+            easy: None,
             scatter: Scatter::new(config.backlog),
+            overlap: Overlap::new(config.syncs_in_flight),
             by_time: Bytes::ZERO,
             by_window: Bytes::ZERO,
         };
@@ -136,16 +148,41 @@ impl Flow {
         self.syncing.step(1, now);
     }
 
-    /// Notes that a sync let go of `released` bytes.
-    pub fn sync_ended(&mut self, released: Bytes, took: Duration, now: Duration) {
+    /// Notes that a sync let go of `released` blocks.
+    pub fn sync_ended(&mut self, scope: Scope, released: usize, took: Duration, now: Duration) {
         self.syncing.step(-1, now);
-        if released > Bytes::ZERO {
+        if released > 0 {
+            let bytes = |blocks: usize| self.config.block.scale(blocks as f64);
             let busy = mem::take(&mut self.syncing.time);
-            self.synced.record(released, busy);
-            self.backlog.record(released, busy, false);
-            self.sync_cost.record(released, took, self.by_window.scale(4.0));
+            let (gap, earlier) = (self.overlap.note_end(now), self.sync_cost.clone());
+            let (work, small) = (scope.work.map(bytes), self.by_window.scale(4.0));
+            self.sync_cost.record(work, took, small);
+            if scope.joined {
+                self.overlap.judge(gap, self.sync_cost.fixed);
+            }
+            if scope.joined && !self.overlap.pays() && gap >= self.sync_cost.fixed {
+                // It waited for the other, and its own time began when that ended.
+                self.sync_cost = earlier;
+                self.sync_cost.record(work, gap, small);
+            }
+            // Overlapping syncs end in bunches, so the time between two of them says little.
+            if self.overlap.pays() {
+                self.synced.record(bytes(scope.held), took);
+            } else {
+                self.synced.record(bytes(released), busy);
+            }
+            self.backlog.record(bytes(released), busy, false);
+            self.easy = (took < self.sync_cost.fixed.mul_f64(EASY))
+                .then(|| self.easy.unwrap_or_default().max(bytes(scope.held)));
             self.ask_laws();
         }
+    }
+
+    /// Whether a sync should wait for data that would more than double what it covers, and that
+    /// takes less time to send than half of another sync's fixed cost.
+    pub fn is_worth_awaiting(&self, unsent: Bytes, held: Bytes) -> bool {
+        let is_quick = |speed: Rate| speed.time_for(unsent) < self.sync_cost.fixed / 2;
+        !self.overlap.pays() && unsent > held && self.sent.get().is_some_and(is_quick)
     }
 
     fn speed_of_one_write(&self) -> Option<Rate> {
@@ -160,6 +197,7 @@ impl Flow {
         let floor = self.config.erase_block.map_or(Bytes::ZERO, |erase| erase.scale(2.0));
         let syncs = self.sync_cost.fixed.saturating_mul(SYNC_COSTS_MIN);
         let floor = self.speed().map_or(floor, |speed| speed.over(syncs).max(floor));
+        let floor = self.easy.map_or(floor, |easy| easy.scale(SYNC_COSTS_MIN.into()).max(floor));
         self.by_time = if self.config.has(Mechanism::BacklogByTime) {
             self.backlog.nominal(self.speed(), self.by_window).max(floor)
         } else {
@@ -207,7 +245,8 @@ impl Flow {
     pub fn pause(&self, blocks: u64, level: f64) -> Duration {
         let assumed = || self.by_time.per(self.config.backlog.min(Duration::from_millis(100)));
         let work = self.config.block.scale(blocks as f64 * slowdown(level));
-        self.speed().or_else(assumed).map_or(Duration::ZERO, |speed| speed.time_for(work))
+        let speed = if self.easy.is_some() { self.sent.get() } else { self.speed() };
+        speed.or_else(assumed).map_or(Duration::ZERO, |speed| speed.time_for(work))
     }
 }
 
@@ -244,7 +283,7 @@ mod tests {
         let cost = |syncs: &[(u64, u64)]| {
             let mut cost = SyncCost::default();
             for &(mib, ms) in syncs {
-                cost.record(Bytes::mib(mib), Duration::from_millis(ms), Bytes::mib(4));
+                cost.record([Bytes::mib(mib); 2], Duration::from_millis(ms), Bytes::mib(4));
             }
             cost.fixed.as_millis()
         };

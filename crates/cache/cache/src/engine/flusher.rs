@@ -79,9 +79,8 @@ impl Engine {
     fn relief(&self) -> Option<(Key, Cause)> {
         let cold = self.queue.len(Class::Cold);
         // Where only a sync retires data, a full cluster gains nothing by waiting.
-        let is_eager = self.config.may_lose_writes
-            && self.config.has(Mechanism::BackgroundCommit)
-            && cold as u64 >= self.flow.cluster(self.slots.census());
+        let is_eager =
+            self.config.may_lose_writes && cold as u64 >= self.flow.cluster(self.slots.census());
         let order: &[Class] = if self.level() <= LOW {
             if is_eager { &[Class::Cold] } else { &[] }
         } else if self.queue.len(Class::Hot) as f64 * self.config.hot_weight() > cold as f64 {

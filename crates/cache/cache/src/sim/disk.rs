@@ -194,6 +194,13 @@ impl Backend for Handle {
         Ok(Synced::Durable)
     }
 
+    fn overlapping_sync(&self, file: FileId) -> io::Result<Synced> {
+        let mut disk = self.lock();
+        let is_amiss = disk.file(file).has_lost || disk.file(file).has_forgotten;
+        drop(disk);
+        if is_amiss { Ok(Synced::Lost) } else { self.sync(file) }
+    }
+
     fn truncate(&self, file: FileId, len: u64) -> io::Result<()> {
         let mut disk = self.lock();
         let len = disk.grid.cell(len);

@@ -62,8 +62,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(config: &Config, clients: usize, random: Random) -> Self {
-        let flushers = (0..config.flushers()).map(|_| Some(Lane::Flusher));
-        let lanes = (0..clients).map(|_| None).chain(flushers).chain([Some(Lane::Syncer)]);
+        let lanes = (0..clients).map(|_| None).chain(config.lanes().map(Some));
         Self {
             engine: Engine::new(config.clone()).unwrap(),
             now: Duration::ZERO,

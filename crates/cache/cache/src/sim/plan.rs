@@ -48,6 +48,7 @@ impl Plan {
         let block = random.pick(&[512, 512, 512, 1024, 4096]);
         let (files, blocks) = random.pick(&[(1, 2), (1, 48), (2, 6), (3, 20), (6, 6), (30, 1)]);
         let grid = Grid { block, cells: blocks * PER_BLOCK - random.below(3) as usize };
+        let may_lose_writes = random.one_in(3);
         let config = Config {
             block: Bytes(block),
             backlog: Duration::from_micros(random.pick(&[200, 5_000, 1_000_000])),
@@ -56,7 +57,8 @@ impl Plan {
             bounds_commit_time: random.one_in(3),
             sync_requests_max: random.pick(&[1, 2, 4, 1024]),
             len_max: grid.offset(grid.cells),
-            may_lose_writes: random.one_in(3),
+            may_lose_writes,
+            syncs_in_flight: if may_lose_writes { random.pick(&[1, 2, 8]) } else { 1 },
             ..Config::new(Bytes(block * random.pick(&[16, 16, 17, 32, 64])))
         };
         // Leaving some kinds out lets states build up that they would clear away.

@@ -13,7 +13,7 @@ use crate::job::{Job, Work};
 enum Claim {
     Length,
     Bytes(Range<u64>),
-    Sync,
+    Sync { overlaps: bool },
     File,
 }
 
@@ -42,18 +42,26 @@ impl Promises {
                 }
                 Claim::Bytes(*offset..end)
             }
-            Work::Sync { .. } => Claim::Sync,
+            Work::Sync { scope, .. } => Claim::Sync { overlaps: scope.overlaps },
             Work::Reshape(_) => Claim::File,
         };
         for (_, other) in self.running.values().filter(|(file, _)| *file == job.file) {
             let clash = match (&claim, other) {
-                (Claim::File, _) | (_, Claim::File) | (Claim::Sync, Claim::Sync) => true,
+                (Claim::File, _) | (_, Claim::File) => true,
+                (Claim::Sync { overlaps: one }, Claim::Sync { overlaps: other }) => {
+                    !(*one && *other)
+                }
                 (Claim::Bytes(a), Claim::Bytes(b)) => a.start < b.end && b.start < a.end,
                 _ => false,
             };
             assert!(!clash, "{claim:?} began during {other:?}");
         }
         self.running.insert(thread, (job.file, claim));
+    }
+
+    pub fn syncs_of(&self, file: FileId) -> usize {
+        let claims = self.running.values().filter(|(own, _)| *own == file);
+        claims.filter(|(_, claim)| matches!(claim, Claim::Sync { .. })).count()
     }
 
     pub fn ended(&mut self, thread: usize) {

@@ -266,6 +266,11 @@ impl World for Trial<'_> {
         let is_delete = matches!(job.work, Work::Reshape(Change::Delete));
         assert!(is_delete || !self.failed.contains(&job.file), "a job began on a failed file");
         self.promises.began(thread, job, engine, &self.plan.config);
+        if matches!(job.work, Work::Sync { .. }) {
+            let syncs = self.promises.syncs_of(job.file);
+            assert!(syncs <= self.plan.config.syncs_in_flight, "too many syncs at once");
+            self.totals.add("overlapping syncs", u64::from(syncs > 1));
+        }
         if let Some(caller) = self.callers.get(&thread) {
             check_job_of(&caller.call, job, self.plan.grid.block);
         }

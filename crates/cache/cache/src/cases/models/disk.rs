@@ -4,13 +4,12 @@
 //! ended costs from 2 to 10 ms more, by the root of the distance. A sync writes one page of a journal,
 //! which lies before the files.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use unstall_core::{Bytes, Rate};
 
-use super::rig::{Line, Model};
+use super::{Line, Model};
 use crate::backend::FileId;
 
 pub const PAGE: u64 = 8192;
@@ -20,11 +19,6 @@ const PAGES: u64 = FILES * FILE_PAGES;
 const SPEED: Rate = Rate::mib_per_s(80);
 const SEEK_MIN: Duration = Duration::from_millis(2);
 const SEEK_ACROSS: Duration = Duration::from_millis(8);
-
-thread_local! {
-    /// Set by a thread whose syncs are to be counted.
-    pub static IS_WRITER: Cell<bool> = const { Cell::new(false) };
-}
 
 /// When written data goes to the disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +39,6 @@ pub struct Disk {
     /// Until this is set, nothing takes time.
     pub is_timed: bool,
     pub busy: Duration,
-    pub syncs_by_writers: u64,
 }
 
 impl Disk {
@@ -53,15 +46,14 @@ impl Disk {
         Self {
             kernel,
             hoard: BTreeSet::new(),
-            line: Line::new(),
+            line: Line::default(),
             head: 0,
             is_timed: false,
             busy: Duration::ZERO,
-            syncs_by_writers: 0,
         }
     }
 
-    fn transfer(&mut self, page: u64, len: u64) -> Instant {
+    fn transfer(&mut self, now: Instant, page: u64, len: u64) -> Instant {
         let mut work = SPEED.time_for(Bytes(len));
         if page != self.head {
             let distance = page.abs_diff(self.head) as f64 / PAGES as f64;
@@ -70,7 +62,7 @@ impl Disk {
         work *= u32::from(self.is_timed);
         self.head = page + len / PAGE;
         self.busy += work;
-        self.line.add(Instant::now(), work)
+        self.line.add(now, work)
     }
 }
 
@@ -81,29 +73,28 @@ fn page_of(file: FileId, offset: u64) -> u64 {
 impl Model for Disk {
     const FILE_LEN: u64 = FILE_PAGES * PAGE;
 
-    fn read(&mut self, file: FileId, offset: u64, len: u64) -> Instant {
+    fn read(&mut self, now: Instant, file: FileId, offset: u64, len: u64) -> Instant {
         let page = page_of(file, offset);
-        if self.hoard.contains(&page) { Instant::now() } else { self.transfer(page, len) }
+        if self.hoard.contains(&page) { now } else { self.transfer(now, page, len) }
     }
 
-    fn write(&mut self, file: FileId, offset: u64, len: u64) -> Instant {
+    fn write(&mut self, now: Instant, file: FileId, offset: u64, len: u64) -> Instant {
         let page = page_of(file, offset);
         if self.kernel == Kernel::Bypassed {
-            return self.transfer(page, len);
+            return self.transfer(now, page, len);
         }
         self.hoard.extend(page..page + len / PAGE);
-        Instant::now()
+        now
     }
 
-    fn sync(&mut self, file: FileId) -> Instant {
-        self.syncs_by_writers += u64::from(IS_WRITER.get());
+    fn sync(&mut self, now: Instant, file: FileId) -> Instant {
         let pages = match self.kernel {
             Kernel::HoardsAndFlushesAll => 0..PAGES,
             _ => page_of(file, 0)..page_of(file, Self::FILE_LEN),
         };
         for page in self.hoard.extract_if(pages, |_| true).collect::<Vec<_>>() {
-            self.transfer(page, PAGE);
+            self.transfer(now, page, PAGE);
         }
-        self.transfer(0, PAGE)
+        self.transfer(now, 0, PAGE)
     }
 }
