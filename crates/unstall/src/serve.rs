@@ -28,7 +28,7 @@ const CACHE_SHARE_MAX: f64 = 0.8;
     arg_required_else_help = true,
     after_help = "\
 Examples:
-  sudo unstall serve /dev/mmcblk0p3 --socket /run/card.sock --erase-block 4M --backlog 5s
+  sudo unstall serve /dev/mmcblk0p3 --socket /run/card.sock --erase-block 4M
 
 Attach it with `nbd-client -unix /run/card.sock /dev/nbd0`, and mount that."
 )]

@@ -27,8 +27,8 @@
 //!    descriptors or the kernel's memory. Its data stays, and is tried again every 50 ms. After
 //!    2 s of that, calls that wait for the backend get the error, and may be repeated.
 //! 5. A block reaches the backend only after the [log](Builder::log) has been flushed as far as the
-//!    highest [`Lsn`] that was written to it. Before a truncation, punch or deletion, flush the log
-//!    yourself.
+//!    highest [`Lsn`] that was written to it. Before a truncation, punch, discard or deletion, flush
+//!    the log yourself.
 //! 6. A write never syncs, and never writes another's data out. It may read a block that it covers
 //!    in part.
 //!
