@@ -2,17 +2,21 @@
 # unstall serve beside nbdkit and qemu-nbd, each exporting an image on the flat disk. nbdcopy fills
 # the image beside a neighbour who appends 4 KiB and calls fdatasync 20 times a second; waits are
 # timed from when each commit was due. Then fio reads and writes 4 KiB blocks of a cached 16 MiB.
+# Last, on a new server, it writes 128 MiB twice in random order, and the flush after that is timed.
 #   sudo lab disk flat -- crates/lab/bench/serve.sh UNSTALL [ARM...]
-# Arms: unstall, nbdkit, nbdkit-none, qemu-nbd; all by default, which takes under two minutes.
-# Variables: MIB to copy (400), CACHE of unstall (64M), and FIO_SECONDS for each IOPS figure (2).
+# Arms: unstall, nbdkit, nbdkit-none, qemu-nbd; all by default, which takes two minutes a run.
+# Variables: RUNS to take the median of (1), MIB to copy (400), CACHE of unstall (64M), and
+# FIO_SECONDS for each figure of reads or writes a second (1).
 # Needs nbdkit, libnbd-bin, qemu-utils, fio, python3 and util-linux-extra.
 set -euo pipefail
 export LC_ALL=C
 unstall=$(realpath "${1:?name the unstall binary}")
 shift
 (($#)) || set -- unstall nbdkit nbdkit-none qemu-nbd
-mib=${MIB:-400} cache=${CACHE:-64M} fio_seconds=${FIO_SECONDS:-2}
-readonly DISK_MIB_PER_S=40 HOT_MIB=16
+mib=${MIB:-400} cache=${CACHE:-64M} fio_seconds=${FIO_SECONDS:-1} runs=${RUNS:-1}
+readonly DISK_MIB_PER_S=40 HOT_MIB=16 REWRITTEN_MIB=128
+# Large enough for all the rewrites, so that only --backlog limits what waits.
+readonly REWRITE_CACHE=256M
 image=${LAB_DIR:?run this under lab disk}/image
 work=$(mktemp -dp /dev/shm)
 socket=$work/socket
@@ -25,13 +29,22 @@ fail() {
     exit 1
 }
 
-# choose ARM: puts the server's command in $command.
+# choose ARM CACHE: puts the server's command in $command, and its name in $label.
 choose() {
     case $1 in
-    unstall) command=("$unstall" serve "$image" --socket "$socket" --cache "$cache") ;;
-    nbdkit) command=(nbdkit -fU "$socket" file "$image") ;;
-    nbdkit-none) command=(nbdkit -fU "$socket" file "$image" cache=none) ;;
-    qemu-nbd) command=(qemu-nbd -tk "$socket" -e 8 -f raw --cache=writeback "$image") ;;
+    unstall)
+        label='**unstall serve**'
+        command=("$unstall" serve "$image" --socket "$socket" --cache "$2")
+        ;;
+    nbdkit) label=nbdkit command=(nbdkit -fU "$socket" file "$image") ;;
+    nbdkit-none)
+        label='nbdkit, told not to cache'
+        command=(nbdkit -fU "$socket" file "$image" cache=none)
+        ;;
+    qemu-nbd)
+        label=qemu-nbd
+        command=(qemu-nbd -tk "$socket" -e 8 -f raw --cache=writeback "$image")
+        ;;
     *) fail "$1 is not one of unstall, nbdkit, nbdkit-none and qemu-nbd" ;;
     esac
 }
@@ -68,15 +81,27 @@ hot_fio() {
 
 flush() { nbdcopy --flush --connections=1 empty "$uri"; }
 
-measure() {
-    local server commits began copied flushed paged resident job cached=()
-    choose "$1"
-    rm -f "$image" "$socket" ready stop
-    fallocate -l $((mib > HOT_MIB ? mib : HOT_MIB))M "$image"
+# start ARM CACHE: serves a new image, and puts the server's process in $server.
+start() {
+    choose "$@"
+    rm -f "$image" "$socket"
+    fallocate -l $((mib > REWRITTEN_MIB ? mib : REWRITTEN_MIB))M "$image"
     sync -f "$LAB_DIR"
     "${command[@]}" >said 2>&1 &
     server=$!
     await "$socket" $server
+}
+
+stop() {
+    kill "$server"
+    wait "$server" || fail "$label ended with $?: $(cat said)"
+}
+
+# Prints one run's figures on one line, in the order of the columns.
+measure() {
+    local server commits began copied flushed paged resident rewritten settled job cached=()
+    start "$1" "$cache"
+    rm -f ready stop
     neighbour >p99 &
     commits=$!
     await ready $commits
@@ -97,23 +122,39 @@ measure() {
         cached+=("$(awk -F ';' 'NF > 49 { print $8 + $49 }' fio)")
     done
     flush
-    resident=$(awk '/^VmHWM/ { print $2 }' /proc/$server/status)
-    kill $server
-    wait $server || fail "$1 ended with $?: $(cat said)"
+    resident=$(awk '/^VmHWM/ { print $2 }' "/proc/$server/status")
+    stop
 
-    awk -v arm="$1" -v p99="$(<p99)" -v ideal="$mib" -v speed=$DISK_MIB_PER_S -v began="$began" \
-        -v copied="$copied" -v flushed="$flushed" 'BEGIN {
-            share = 100 * ideal / speed / (flushed - began)
-            printf "| %s | %d ms | %.1f%% | %.2f s ", arm, p99, share, flushed - copied
-        }'
-    printf '| %d / %d | %d / %d | %d MiB | %d MiB |\n' "${cached[@]}" $((resident >> 10)) \
-        $((paged >> 20))
+    start "$1" $REWRITE_CACHE
+    hot_fio --rw=randwrite --bs=256k --size=${REWRITTEN_MIB}M --iodepth=4 --loops=2
+    rewritten=$EPOCHREALTIME
+    flush
+    settled=$EPOCHREALTIME
+    stop
+
+    awk "BEGIN {
+        printf \"%s %f %f %f \", $(<p99), 100 * $mib / $DISK_MIB_PER_S / ($flushed - $began),
+            $flushed - $copied, $settled - $rewritten
+    }"
+    echo "${cached[@]}" $((resident >> 10)) $((paged >> 20))
 }
 
-for arm; do choose "$arm"; done
+row() {
+    local run column medians=()
+    for ((run = 0; run < runs; run++)); do measure "$1"; done >figures
+    for column in {1..10}; do
+        medians+=("$(cut -d ' ' -f "$column" figures | sort -g | sed -n "$((runs / 2 + 1))p")")
+    done
+    printf '| %s | %d ms | %.1f%% | %.2f s | %.2f s | %d / %d | %d / %d | %d MiB | %d MiB |\n' \
+        "$label" "${medians[@]}"
+}
+
+[[ $runs =~ ^[1-9][0-9]*$ ]] || fail "RUNS must be a number from 1 up, not $runs"
+for arm; do choose "$arm" "$cache"; done
 head -c "${mib}M" /dev/urandom >source
 touch empty
-echo "| Server | Neighbour p99 | Share of the disk's speed | Closing flush" \
-    '| Read IOPS, depth 1 / 16 | Write IOPS, depth 1 / 16 | Peak memory | Page cache after the copy |'
-echo '|---|---:|---:|---:|---:|---:|---:|---:|'
-for arm; do measure "$arm"; done
+echo "| Server | Neighbour's p99 | Share of the disk's speed | Flush after the copy" \
+    '| Flush after rewrites | Cached reads a second, 1 / 16 at a time' \
+    "| Cached writes a second, 1 / 16 at a time | Server's peak memory | Left in the kernel's cache |"
+echo '|---|---:|---:|---:|---:|---:|---:|---:|---:|'
+for arm; do row "$arm"; done

@@ -3,5 +3,6 @@
 mod backends;
 mod clients;
 mod disks;
+mod rewrites;
 mod support;
 mod trim;

@@ -102,7 +102,7 @@ impl Server {
         self.copy_in(&[], &["--flush"])
     }
 
-    /// Runs qemu-io's `commands`. It sends no FLUSH, not even when it closes.
+    /// Runs qemu-io's `commands`. It sends FLUSH when it closes.
     pub fn qemu_io(&self, commands: &[&str]) -> Result<(), String> {
         let uri = self.uri();
         let mut arguments = vec!["--format=raw", "--cache=unsafe", "--discard=unmap", &uri];
