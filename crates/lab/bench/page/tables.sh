@@ -12,6 +12,7 @@ PATH=$BUILD:$PATH:/usr/sbin:/sbin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 readonly TOTAL='Total, × stock' RUNS=${RUNS:-3}
+export RUNS
 
 # in_turn ARM...: prints the arms $RUNS times over, so that a slow spell falls on all of them.
 in_turn() {
@@ -343,7 +344,7 @@ table_writer() {
 
 table_flash() { "$BUILD/examples/cases" flash | tables; }
 
-table_checkpoints() { "$BUILD/examples/cases" checkpoint | tables; }
+table_checkpoints() { env RUNS=1 "$BUILD/examples/cases" checkpoint | tables; }
 
 table_backup() { "$BUILD/examples/cases" backup | tables; }
 
