@@ -30,7 +30,7 @@ pub enum Problem {
     #[error("it is empty")]
     Empty,
     /// No format claimed any of it.
-    #[error("nothing in it is in a known format. {CAPTURE}")]
+    #[error("nothing in it is in a known format, as UTF-8 or UTF-16. {CAPTURE}")]
     Unknown,
     /// A line is longer than [`LINE_MAX`](crate::Options::LINE_MAX).
     #[error("line {0} is longer than the limit of {max}", max = crate::Options::LINE_MAX)]

@@ -11,6 +11,7 @@ mod files;
 mod fold;
 mod format;
 mod formats;
+mod margin;
 mod number;
 mod options;
 mod paste;

@@ -8,6 +8,7 @@ use unstall_timeline::annex::{Seen, Sighting};
 
 use crate::format::{Format, Line, Reader};
 use crate::formats::ALL;
+use crate::margin::Margin;
 use crate::sink::{Rows, Sink, Slot, Store};
 use crate::stamp::Stamp;
 use crate::{Options, Problem, tidy, unread};
@@ -29,7 +30,7 @@ pub fn read(path: &str, source: &mut dyn BufRead, store: &mut Store) -> Result<(
     let mut formats =
         Formats { path, store, all, latest: 0, skipped: 0, unread: None, is_warned: false };
     let (mut bytes, mut spare, mut pieces) = (Vec::new(), String::new(), Pieces::default());
-    let mut number = 0;
+    let (mut number, mut margin) = (0, Margin::default());
     while Read::take(&mut *source, Options::LINE_MAX.0 + 1).read_until(b'\n', &mut bytes)? > 0 {
         if bytes.len() as u64 > Options::LINE_MAX.0 && !bytes.ends_with(b"\n") {
             return Err(Problem::LongLine(number + 1));
@@ -42,7 +43,10 @@ pub fn read(path: &str, source: &mut dyn BufRead, store: &mut Store) -> Result<(
         let is_only_line = number == 0 && !bytes.ends_with(b"\n");
         for (at, raw) in text.split('\r').enumerate() {
             number += u64::from(at == 0 || is_only_line);
-            formats.take(&tidy::split(number, tidy::clean(raw, &mut spare)), &mut pieces);
+            formats.take(
+                &tidy::split(number, tidy::clean(margin.strip(raw), &mut spare)),
+                &mut pieces,
+            );
         }
         bytes.clear();
         if formats.store.rows.is_past_limit() {

@@ -53,6 +53,8 @@ fn untidied(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("tabs", clean.replace("  ", "\t").into()),
         ("no-break spaces", clean.replace(' ', "\u{a0}").into()),
         ("prose in Latin-1", [b"Gr\xfc\xdfe\n", clean.as_bytes()].concat()),
+        ("cat -n", each_line(clean, |at, line| format!("{:6}\t{line}", at + 1)).into()),
+        ("docker compose", each_line(clean, |_, line| format!("db-1  | {line}")).into()),
         ("double spacing", clean.replace('\n', "\n\n").into()),
         ("no last newline", clean.trim_end().into()),
         ("prose", format!("Hi,\nI ran vmstat 3 times:\n```\n{clean}```\nThanks\n").into()),
