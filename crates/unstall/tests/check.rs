@@ -92,18 +92,28 @@ fn the_worst_stall_is_the_backlog_over_the_speed() {
     assert_eq!(outlook("BDI/max_ratio 10; BDI/strict_limit 0"), "guess 3.75");
 }
 
+/// The report on a disk that has been writing at that speed, under a limit of 12,000 MiB.
+fn after_writing(mib_per_s: u64, busy_s: u64, uptime_days: u64, rotational: u8) -> Value {
+    let (mib, busy_ms) = (busy_s * mib_per_s, (busy_s * 1000) as u32);
+    let counters = format!("0 0 0 0 {} 0 {} {busy_ms} 0 {busy_ms} 0", mib * 2, mib * 2048);
+    let files = format!(
+        "{LARGE}; proc/diskstats 8 0 sda {counters}; proc/uptime {}.00 1.00; \
+         SDA/queue/rotational {rotational}",
+        uptime_days * 86_400
+    );
+    json(&files, "")
+}
+
+#[test]
+fn a_long_uptime_alone_casts_no_doubt_on_a_fast_disk() {
+    let report = after_writing(2000, 3600, 60, 0);
+    assert_eq!((&*ids(&report), &report["devices"][0]["speed_source"]), ("", &"counters".into()));
+}
+
 #[test]
 fn a_busy_time_that_may_have_wrapped_keeps_its_finding() {
-    // A disk that writes 100 MiB/s, under a limit of 12,000 MiB.
     let told = |busy_days: u64, uptime_days: u64, rotational: u8| {
-        let (mib, busy_ms) = (busy_days * 8_640_000, (busy_days * 86_400_000) as u32);
-        let counters = format!("0 0 0 0 {} 0 {} {busy_ms} 0 {busy_ms} 0", mib * 2, mib * 2048);
-        let files = format!(
-            "{LARGE}; proc/diskstats 8 0 sda {counters}; proc/uptime {}.00 1.00; \
-             SDA/queue/rotational {rotational}",
-            uptime_days * 86_400
-        );
-        let report = json(&files, "");
+        let report = after_writing(100, busy_days * 86_400, uptime_days, rotational);
         assert_eq!(ids(&report), "limit-too-high");
         let (device, finding) = (&report["devices"][0], &report["findings"][0]);
         let speed = (device["speed_bytes_per_s"].as_u64().unwrap() + (1 << 19)) >> 20;
@@ -114,7 +124,8 @@ fn a_busy_time_that_may_have_wrapped_keeps_its_finding() {
     assert_eq!(told(51, 120, 1), "51 counters warning");
     assert_eq!(told(51, 900, 1), "120 guess warning");
     assert_eq!(told(51, 900, 0), "400 guess warning");
-    assert_eq!(told(1, 900, 0), "100 guess warning");
+    assert_eq!(told(1, 900, 1), "100 guess warning");
+    assert_eq!(told(1, 900, 0), "100 counters warning");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use unstall_host::Root;
 use unstall_host::memory::cgroups_from;
 use unstall_timeline::{DeviceInfo, DeviceKind, Machine, Settings};
 
-use crate::counted::CountedSpeed;
+use crate::counted::{CountedSpeed, Slowest};
 use crate::devices::parse_line;
 use crate::inside;
 use crate::kept::numbers;
@@ -56,7 +56,11 @@ pub fn audit_with_speeds(root: &Root) -> (Machine, BTreeMap<Arc<str>, Rate>) {
         // A loop device's counters span all the files that it has ever stood for.
         let is_it = |it: &&mut DeviceInfo| *it.name == *name && it.kind != DeviceKind::Loop;
         let Some(device) = machine.devices.iter_mut().find(is_it) else { continue };
-        let Some(CountedSpeed { least, most }) = CountedSpeed::of(&stats, uptime) else { continue };
+        let Some(CountedSpeed { least, most }) =
+            CountedSpeed::of(&stats, uptime, Slowest::of(device))
+        else {
+            continue;
+        };
         if least == most {
             speeds.insert(device.name.clone(), least);
         } else {

@@ -10,16 +10,34 @@ use std::time::Duration;
 
 use unstall_core::diskstats::DiskStats;
 use unstall_core::{Bytes, Rate};
+use unstall_timeline::{DeviceInfo, DeviceKind};
 
 const TIME_PERIOD: Duration = Duration::from_millis(1 << 32);
-/// No disk is taken to be slower than this for weeks on end, with [`REQUEST_TIME_MAX`] on top.
-const TRANSFER_MIN: Rate = Rate::mib_per_s(1);
-/// A slow hard disk's seek, for each request.
-const REQUEST_TIME_MAX: Duration = Duration::from_millis(20);
 /// Busy time and uptime go by different clocks, so the first may be ahead by this factor.
 const CLOCK_SLACK: f64 = 1.01;
 /// The time of writes is summed over all that wait at once, which may be this many.
 const QUEUE_MAX: u32 = 1024;
+
+/// The slowest that a kind of disk is taken to be, for weeks on end.
+#[derive(Clone, Copy, Debug)]
+pub struct Slowest {
+    transfer: Rate,
+    /// On top of that, for each request.
+    request: Duration,
+}
+
+impl Slowest {
+    /// Covers a memory card's transfers, and a hard disk's seeks.
+    const ANY: Self = Self { transfer: Rate::mib_per_s(1), request: Duration::from_millis(20) };
+    const SSD: Self = Self { transfer: Rate::mib_per_s(10), request: Duration::from_millis(2) };
+
+    pub fn of(device: &DeviceInfo) -> Self {
+        let flag = |name| device.settings.get(name).map(String::as_str);
+        let is_card = device.name.starts_with("mmcblk") || flag("removable") == Some("1");
+        let is_solid = device.kind == DeviceKind::Disk && flag("queue/rotational") == Some("0");
+        if is_solid && !is_card { Self::SSD } else { Self::ANY }
+    }
+}
 
 /// Bytes written per busy second. The two are equal unless the busy time may have wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +48,9 @@ pub struct CountedSpeed {
 
 impl CountedSpeed {
     /// `None` unless the device has mostly been busy with large writes.
-    pub fn of(stats: &DiskStats, uptime: Option<Duration>) -> Option<Self> {
+    pub fn of(stats: &DiskStats, uptime: Option<Duration>, slowest: Slowest) -> Option<Self> {
         let (written, busy) = (stats.written?, stats.busy?);
-        let longest = longest_busy(stats, uptime)?;
+        let longest = longest_busy(stats, uptime, slowest)?;
         let is_telling = written >= Bytes::mib(256)
             && longest >= Duration::from_secs(2)
             && written.0.checked_div(stats.writes?)? >= Bytes::kib(128).0
@@ -44,11 +62,11 @@ impl CountedSpeed {
 }
 
 /// The longest busy time that would be printed as that of `stats`, and is possible.
-fn longest_busy(stats: &DiskStats, uptime: Option<Duration>) -> Option<Duration> {
+fn longest_busy(stats: &DiskStats, uptime: Option<Duration>, slowest: Slowest) -> Option<Duration> {
     let busy = stats.busy?;
     let requests = stats.reads?.saturating_add(stats.writes?);
-    let work_s = TRANSFER_MIN.time_for(stats.read? + stats.written?).as_secs_f64()
-        + REQUEST_TIME_MAX.as_secs_f64() * requests as f64;
+    let work_s = slowest.transfer.time_for(stats.read? + stats.written?).as_secs_f64()
+        + slowest.request.as_secs_f64() * requests as f64;
     // A container may be shown an uptime of its own, which gives itself away if it is too short.
     let uptime_s = uptime.map(|uptime| uptime.as_secs_f64() * CLOCK_SLACK);
     let uptime_s = uptime_s.filter(|&uptime_s| uptime_s >= busy.as_secs_f64());
@@ -80,7 +98,7 @@ mod tests {
         let line =
             format!("{reads} 0 {read} {read_ms} {writes} 0 {written} {write_ms} 0 {busy_ms} 0");
         let stats = DiskStats::parse(line.split(' '));
-        let speed = CountedSpeed::of(&stats, uptime_s.map(Duration::from_secs))?;
+        let speed = CountedSpeed::of(&stats, uptime_s.map(Duration::from_secs), Slowest::ANY)?;
         Some([speed.least, speed.most].map(|rate| (rate.0 + (1 << 19)) >> 20))
     }
 
@@ -124,6 +142,6 @@ mod tests {
     fn the_largest_numbers_do_not_overflow() {
         let most = u64::MAX.to_string();
         let stats = DiskStats::parse(std::iter::repeat(most.as_str()));
-        assert_eq!(CountedSpeed::of(&stats, Some(Duration::MAX)), None);
+        assert_eq!(CountedSpeed::of(&stats, Some(Duration::MAX), Slowest::ANY), None);
     }
 }

@@ -14,6 +14,8 @@ pub(crate) const DEPTH_MAX: usize = 8;
 /// A lower bound stands for the speed unless the class of device is over this many times as fast.
 /// A disk that has been idle for most of a long uptime has a bound that says nothing.
 const BOUND_LOOSENESS_MAX: u64 = 10;
+/// A disk may well be this many times as fast as is typical of its class.
+const USUAL_SPREAD: u64 = 3;
 
 /// Where a speed came from, most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,8 +158,11 @@ fn speed(timeline: &Timeline, facts: &Facts, device: &DeviceInfo) -> (Rate, Spee
                 Some((least, _)) if least.0 >= guess.0 / BOUND_LOOSENESS_MAX => {
                     (least, SpeedSource::Counted)
                 }
-                Some((_, most)) => (guess.min(most), SpeedSource::Guess(class)),
-                None => (guess, SpeedSource::Guess(class)),
+                // The low end is not to be believed, and the high end is usual for its class.
+                Some((_, most)) if most.0 / USUAL_SPREAD <= guess.0 => {
+                    (most, SpeedSource::Guess(class))
+                }
+                _ => (guess, SpeedSource::Guess(class)),
             }
         })
 }
