@@ -92,7 +92,8 @@ impl Cache {
     /// Says that the data in a range is no longer needed. It may then read as anything.
     ///
     /// Only whole blocks within the file are discarded, and what was unwritten of them is never
-    /// written. A failure, such as [`io::ErrorKind::Unsupported`], leaves the file usable.
+    /// written. [`io::ErrorKind::Unsupported`] leaves the file usable, as does any failure of a block
+    /// device's discard. In a regular file it is a punch, and can fail the file as that can.
     pub fn discard(&self, file: FileId, range: Range<u64>) -> io::Result<()> {
         self.shared.drive(Reshape::new(file, Change::Discard(range)))
     }

@@ -50,9 +50,23 @@ pub fn render(plan: &Plan, format: Format) -> String {
 /// [`render`] for the machine under `root`, whose dirty limit and tuned profile it takes into
 /// account. Also returns what the user should be told.
 pub fn render_for(root: &Root, plan: &Plan, format: Format) -> (String, Vec<String>) {
-    let (include, notes) =
+    let (include, mut notes) =
         if format == Format::Tuned { tuned::in_use(root) } else { Default::default() };
+    notes.extend(assumption(plan, format, root));
     (text(plan, format, Some(root), &include), notes)
+}
+
+/// What to tell the user, if the output has shares of a limit that it does not set.
+fn assumption(plan: &Plan, format: Format, system: &dyn System) -> Option<String> {
+    let settings: Vec<_> = plan.changes.iter().filter_map(|it| Setting::of(it).ok()).collect();
+    let limit = share_base(&Vec::from_iter(&settings), format, Some(system))?;
+    let has_share = settings.iter().any(|it| share::of(it, limit).is_some());
+    (has_share && Limit::among(&settings).is_none()).then(|| {
+        format!(
+            "the cap is printed as a share of the present dirty limit, {limit}, so it has another \
+             size wherever that limit or the memory differs; add --host to print the limit too"
+        )
+    })
 }
 
 fn text(plan: &Plan, format: Format, system: Option<&dyn System>, include: &[String]) -> String {

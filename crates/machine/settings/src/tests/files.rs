@@ -61,7 +61,7 @@ fn a_printed_cap_is_a_share_unless_the_limit_is_the_kernels_own() {
             ("proc/sys/vm/dirty_ratio", ratio),
             ("proc/vmstat", &format!("nr_dirty_threshold {}\n", (1 << 30) / page_size())),
         ]);
-        render_for(&root, &cap, format).0
+        render_for(&root, &cap, format)
     };
     for (bytes, ratio, format, expected) in [
         ("0", "20", Format::Udev, r#"max_bytes}="40000000""#),
@@ -71,7 +71,8 @@ fn a_printed_cap_is_a_share_unless_the_limit_is_the_kernels_own() {
         ("0", "20", Format::Tuned, "max_ratio_fine=37253"),
         ("80000000", "0", Format::Sh, r#"echo 40000000 > "$found/bdi/max_bytes""#),
     ] {
-        let text = printed(bytes, ratio, format);
+        let (text, notes) = printed(bytes, ratio, format);
+        assert_eq!(notes.len(), usize::from(expected.contains("ratio_fine")), "{notes:?}");
         assert!(text.trim_end().ends_with(expected), "{bytes} {ratio}: {text}");
     }
 }
